@@ -1,0 +1,1 @@
+//! The node agent: starts, confines and reports tasks.

@@ -1,0 +1,1 @@
+//! Where nodes come from: EC2, or this computer.

@@ -1,0 +1,1 @@
+//! The master: storage and sockets around the scheduler.

@@ -1,0 +1,1 @@
+//! What commands, the master and nodes say to each other, and how.

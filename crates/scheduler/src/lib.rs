@@ -1,0 +1,1 @@
+//! Jobs, queues and placement, as a state machine with no I/O.
