@@ -1,0 +1,125 @@
+//! The config file: where it is, and which of its templates to launch.
+
+mod builtin;
+pub mod document;
+mod extends;
+pub mod hints;
+mod resolve;
+pub mod section;
+mod size;
+mod template;
+#[cfg(test)]
+mod tests;
+pub mod values;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail};
+
+use document::{Document, Entry, Problem};
+use resolve::Draft;
+use section::Section;
+pub use size::Size;
+pub use template::{Autoscale, Ec2, Machine, Pool, Provider, SharedHome, Template};
+
+/// The template named, else the default one, from the file named, else the usual one.
+pub fn load(file: Option<&Path>, template: Option<&str>) -> anyhow::Result<Template> {
+    if let Some(path) = find_file(file) {
+        return choose(&path, document::read_text(&path)?, template);
+    }
+    match template {
+        None | Some(builtin::NAME) => builtin::for_this_computer(),
+        Some(name) => bail!(
+            "there is no config file, so no template `{name}`; write one at \
+             ~/.config/clusterctl/config.yaml, or name one with --config"
+        ),
+    }
+}
+
+/// The regions that the config's templates name, for finding a cluster that left no local trace.
+pub fn regions(file: Option<&Path>) -> anyhow::Result<BTreeSet<String>> {
+    let Some(path) = find_file(file) else {
+        return Ok(BTreeSet::new());
+    };
+    let document = Document::parse(&path, document::read_text(&path)?)?;
+    let contents = Contents::read(&document, &path).map_err(|problem| document.explain(problem))?;
+    Ok(contents
+        .drafts
+        .into_iter()
+        .filter_map(Draft::region)
+        .collect())
+}
+
+fn find_file(named: Option<&Path>) -> Option<PathBuf> {
+    let from_environment = || std::env::var_os("CLUSTERCTL_CONFIG").filter(|path| !path.is_empty());
+    // A dangling link counts as there: the user meant it to be read.
+    let usual = || {
+        let path = std::env::home_dir()?.join(".config/clusterctl/config.yaml");
+        path.symlink_metadata().is_ok().then_some(path)
+    };
+    named
+        .map(PathBuf::from)
+        .or_else(|| from_environment().map(PathBuf::from))
+        .or_else(usual)
+}
+
+fn choose(path: &Path, text: String, wanted: Option<&str>) -> anyhow::Result<Template> {
+    let document = Document::parse(path, text)?;
+    let explain = |problem| document.explain(problem);
+    let Contents {
+        default,
+        templates,
+        mut drafts,
+    } = Contents::read(&document, path).map_err(explain)?;
+    let name = match (wanted.or(default.as_deref()), templates) {
+        (Some(name), _) => name,
+        (None, []) => builtin::NAME,
+        (None, [only]) => &only.key,
+        (None, [first, ..]) => {
+            return Err(explain(first.problem(format!(
+                "there are several templates and no default; add `default: {0}`, or pass `-c {0}`",
+                first.key
+            ))));
+        }
+    };
+    match extends::find(name, templates) {
+        Ok(index) => drafts.swap_remove(index).finish().map_err(explain),
+        Err(_) if name == builtin::NAME => builtin::for_this_computer(),
+        Err(fix) => Err(anyhow!("{}: cannot use `{name}`: {fix}", path.display())),
+    }
+}
+
+struct Contents<'a> {
+    default: Option<String>,
+    templates: &'a [Entry],
+    /// One for each template.
+    drafts: Vec<Draft>,
+}
+
+impl<'a> Contents<'a> {
+    fn read(document: &'a Document, path: &Path) -> Result<Self, Problem> {
+        hints::refuse_credentials(&document.root)?;
+        let keys = Section::new(&document.root, "the config file", &["default", "clusters"])?;
+        let templates = keys.named("clusters")?;
+        let default = keys.get("default", |name: &str| {
+            if name != builtin::NAME {
+                extends::find(name, templates)?;
+            }
+            Ok(name.to_owned())
+        })?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let draft = |template: &Entry| {
+            Draft::read(
+                &template.key,
+                &extends::flatten(template, templates)?,
+                folder,
+            )
+        };
+        Ok(Self {
+            default,
+            templates,
+            drafts: templates.iter().map(draft).collect::<Result<_, _>>()?,
+        })
+    }
+}

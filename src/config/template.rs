@@ -1,0 +1,113 @@
+//! A template with `extends` applied and defaults filled in.
+//!
+//! A cluster keeps its template as JSON for life, so a field added later needs `#[serde(default)]`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::Size;
+use crate::plugins::Plugins;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    pub name: String,
+    pub provider: Provider,
+    /// In the order written. With none, the master runs the jobs.
+    pub pools: IndexMap<String, Pool>,
+    pub autoscale: Autoscale,
+    pub plugins: Plugins,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum Provider {
+    Local,
+    Ec2(Ec2),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ec2 {
+    /// With none, the usual AWS settings decide.
+    pub region: Option<String>,
+    /// One of [`Ec2::IMAGES`], or an `ami-` id.
+    pub image: String,
+    pub user: String,
+    pub sudo: bool,
+    pub shared_home: SharedHome,
+    /// The size of the volume behind a shared `/home`.
+    pub home_size: Size,
+    pub master: Machine,
+    /// Never empty.
+    pub ssh_from: Vec<IpNet>,
+    /// The clusterctl to upload, when this computer's own would not run on the nodes. Absolute.
+    pub node_binary: Option<PathBuf>,
+    /// From launch to the first SSH answer.
+    pub boot_timeout: Duration,
+    /// From the first SSH answer to taking jobs.
+    pub setup_timeout: Duration,
+}
+
+impl Ec2 {
+    pub const IMAGES: [&str; 3] = ["debian-12", "ubuntu-24.04", "al2023"];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SharedHome {
+    Nfs,
+    None,
+}
+
+/// What to ask EC2 for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub instance_type: String,
+    /// The size of the root volume.
+    pub disk: Size,
+    pub spot: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub min: u32,
+    pub max: u32,
+    /// Present on `ec2`, and only there.
+    pub machine: Option<Machine>,
+    /// The pool's own `slots`, else the `sge` plugin's `slots_per_host`. With neither, detected.
+    pub slots: Option<u32>,
+    pub memory: Option<Size>,
+    /// The folder under which tasks get their `TMPDIR`. Absolute.
+    pub scratch: Option<String>,
+    /// Dollars for one node for one hour.
+    pub price: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "policy", rename_all = "snake_case")]
+pub enum Autoscale {
+    Off,
+    Idle { idle_timeout: Duration },
+}
+
+impl Template {
+    pub fn ec2(&self) -> Option<&Ec2> {
+        match &self.provider {
+            Provider::Local => None,
+            Provider::Ec2(ec2) => Some(ec2),
+        }
+    }
+
+    /// A master with no pools is the only node there can be.
+    pub fn master_runs_jobs(&self) -> bool {
+        self.pools.is_empty() || self.plugins.master_is_exec_host()
+    }
+
+    /// The master's slots when it runs jobs. With none, detected.
+    pub fn master_slots(&self) -> Option<u32> {
+        self.plugins.slots_per_host()
+    }
+}

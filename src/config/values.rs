@@ -1,0 +1,158 @@
+//! What each key of a template accepts.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::section::Parse;
+use super::{Ec2, Size, hints};
+
+fn is_made_of(text: &str, punctuation: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c);
+    text.starts_with(|c: char| c.is_ascii_lowercase()) && text.chars().all(allowed)
+}
+
+fn require(text: &str, is_valid: bool, fix: &str) -> Result<String, String> {
+    if is_valid {
+        Ok(text.to_owned())
+    } else {
+        Err(fix.to_owned())
+    }
+}
+
+pub fn size(range: RangeInclusive<Size>) -> impl Parse<Size> {
+    move |text: &str| match text.parse::<Size>() {
+        Ok(size) if range.contains(&size) => Ok(size),
+        Ok(_) => Err(format!(
+            "expected a size from {} to {}",
+            range.start(),
+            range.end()
+        )),
+        Err(_) if text.parse::<u16>().is_ok() => {
+            Err(format!("add a unit: did you mean `{text}G`?"))
+        }
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+pub fn duration(least: Duration) -> impl Parse<Duration> {
+    // Lower case, or `5M` would be five months.
+    move |text: &str| match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(time) if time < least => Err("that is too short".to_owned()),
+        Ok(time) if time > Duration::from_hours(24 * 365) => Err("the limit is a year".to_owned()),
+        Ok(time) => Ok(time),
+        Err(_) => Err("expected a time with a unit, such as 30s, 5m or 1h".to_owned()),
+    }
+}
+
+pub fn price(text: &str) -> Result<f64, String> {
+    let price = text.trim_start_matches('$').parse().ok();
+    price
+        .filter(|price| (0.0..1e6).contains(price))
+        .ok_or("expected dollars for one node for one hour, such as 0.68".to_owned())
+}
+
+/// Only the form is checked, here and for instance types, so that new ones need no new release.
+pub fn region(text: &str) -> Result<String, String> {
+    let is_region = |text: &str| {
+        is_made_of(text, "-")
+            && text.split('-').count() > 2
+            && text
+                .rsplit('-')
+                .next()
+                .is_some_and(|last| last.parse::<u8>().is_ok())
+    };
+    let text = text.to_ascii_lowercase();
+    let without_zone = text.trim_end_matches(|c: char| c.is_ascii_lowercase());
+    if without_zone != text && is_region(without_zone) {
+        return Err(format!("that is a zone: did you mean `{without_zone}`?"));
+    }
+    require(
+        &text,
+        is_region(&text),
+        "expected a region such as us-east-1",
+    )
+}
+
+pub fn instance_type(text: &str) -> Result<String, String> {
+    let text = text.to_ascii_lowercase();
+    let has_size = text
+        .split_once('.')
+        .is_some_and(|(_, size)| !size.is_empty());
+    require(
+        &text,
+        is_made_of(&text, ".-") && has_size,
+        "expected a type such as c7i.4xlarge",
+    )
+}
+
+pub fn image(text: &str) -> Result<String, String> {
+    let text = text.to_ascii_lowercase();
+    match text.strip_prefix("ami-") {
+        Some(id) => {
+            let is_id = !id.is_empty() && is_made_of(&text, "-");
+            require(&text, is_id, "expected an id such as ami-0123456789abcdef0")
+        }
+        None if Ec2::IMAGES.contains(&text.as_str()) => Ok(text),
+        None => Err(format!(
+            "{} (or give an `ami-` id)",
+            hints::suggest(&text, &Ec2::IMAGES)
+        )),
+    }
+}
+
+pub fn user(text: &str) -> Result<String, String> {
+    if text == "root" {
+        return Err("jobs must not run as root; choose a name such as sgeadmin".to_owned());
+    }
+    let fix = "expected up to 32 lower-case letters, digits, `-` and `_`, starting with a letter";
+    require(text, is_made_of(text, "-_") && text.len() <= 32, fix)
+}
+
+pub fn is_pool_name(text: &str) -> bool {
+    text.len() <= 63
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+pub fn network(text: &str) -> Result<IpNet, String> {
+    let network = text
+        .parse::<IpNet>()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network
+        .map(|network| network.trunc())
+        .map_err(|_| "expected an address or a range, such as 203.0.113.0/24".to_owned())
+}
+
+/// A path on this computer, with a leading `~/` expanded.
+pub fn local_path(text: &str) -> PathBuf {
+    let in_home = text.strip_prefix("~/").zip(std::env::home_dir());
+    in_home.map_or_else(|| text.into(), |(rest, home)| home.join(rest))
+}
+
+pub fn scratch(is_local: bool) -> impl Parse<String> {
+    move |text: &str| {
+        let path = if is_local {
+            local_path(text)
+        } else {
+            text.into()
+        };
+        let is_valid = path.is_absolute() && !text.contains(char::is_control);
+        require(
+            &path.to_string_lossy(),
+            is_valid,
+            "expected a full path, such as /scratch",
+        )
+    }
+}
+
+pub fn file_beside(folder: &Path) -> impl Parse<PathBuf> {
+    move |text: &str| {
+        std::path::absolute(folder.join(local_path(text))).map_err(|_| "expected a path".to_owned())
+    }
+}
