@@ -1,4 +1,7 @@
 mod config;
+mod name_service;
 mod plugins;
 
-fn main() {}
+fn main() {
+    name_service::use_built_in_sources();
+}
