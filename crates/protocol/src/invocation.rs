@@ -1,0 +1,1 @@
+//! An assignment spelled out as a process.
