@@ -1,1 +1,55 @@
-//! Grid Engine's commands and job environment.
+//! Grid Engine's words in, Grid Engine's text and XML out.
+
+mod failure;
+pub mod session;
+pub mod values;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+pub use failure::{Failure, Result};
+use session::Session;
+
+/// Takes the arguments after the command's name, and returns the exit status.
+type Command = fn(&mut Session, &[String]) -> Result<u8>;
+
+/// One line for each command, in order of name.
+#[rustfmt::skip]
+const COMMANDS: &[(&str, Command)] = &[
+];
+
+/// The names under which the binary is one of these commands.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    COMMANDS.iter().map(|&(name, _)| name)
+}
+
+/// Runs the command `name` with the arguments that follow it, and returns its exit status.
+pub fn main(name: &str, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let mut session = Session::from_environment();
+    let outcome = run(&mut session, name, arguments);
+    let flushed = session.out.flush().map_err(Failure::from);
+    match outcome.and_then(|status| flushed.map(|()| status)) {
+        Ok(status) => status,
+        Err(failure) => {
+            if let Some(message) = failure.message(name) {
+                session.warn(message);
+            }
+            failure.status()
+        }
+    }
+}
+
+fn run(
+    session: &mut Session,
+    name: &str,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<u8> {
+    let Some((_, command)) = COMMANDS.iter().find(|&&(known, _)| known == name) else {
+        return Err(Failure::plain("there is no such Grid Engine command"));
+    };
+    let arguments: Result<Vec<_>, _> = arguments.into_iter().map(OsString::into_string).collect();
+    let arguments = arguments.map_err(|argument| {
+        format!("the argument {argument:?} is not UTF-8 text; rename it, or pass it in a file")
+    })?;
+    command(session, &arguments)
+}
