@@ -2,6 +2,7 @@
 
 mod failure;
 pub mod session;
+mod stock;
 pub mod values;
 
 use std::ffi::OsString;
@@ -9,6 +10,7 @@ use std::io::Write;
 
 pub use failure::{Failure, Result};
 use session::Session;
+pub use stock::stock_site;
 
 /// Takes the arguments after the command's name, and returns the exit status.
 type Command = fn(&mut Session, &[String]) -> Result<u8>;
