@@ -116,9 +116,22 @@ impl Document {
 }
 
 fn syntax_error(path: &Path, text: &str, error: &serde_yaml::Error) -> anyhow::Error {
+    // Text pasted from a web page has these, and the parser trips somewhere else.
+    let has_no_break_space = |line: &str| {
+        line.split('#')
+            .next()
+            .is_some_and(|code| code.contains('\u{a0}'))
+    };
+    if let Some(index) = text.lines().position(has_no_break_space) {
+        let fix = "this line has a no-break space; retype its spaces";
+        return anyhow!("{}:{}: {fix}", path.display(), index + 1);
+    }
     let line = error.location().map_or(1, |location| location.line());
-    let written = text.lines().nth(line - 1).unwrap_or_default();
-    let fix = if written.starts_with('\t') || written.contains(" \t") {
+    let fix = if text
+        .lines()
+        .nth(line - 1)
+        .is_some_and(|written| written.contains('\t'))
+    {
         "indent with spaces, not tabs"
     } else {
         "check the indentation, brackets and quotes there"
