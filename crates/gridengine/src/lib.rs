@@ -1,6 +1,10 @@
 //! Grid Engine's words in, Grid Engine's text and XML out.
 
 mod failure;
+mod listing;
+mod qhost;
+mod qselect;
+mod qstat;
 pub mod session;
 mod stock;
 pub mod values;
@@ -18,6 +22,9 @@ type Command = fn(&mut Session, &[String]) -> Result<u8>;
 /// One line for each command, in order of name.
 #[rustfmt::skip]
 const COMMANDS: &[(&str, Command)] = &[
+    ("qhost", qhost::run),
+    ("qselect", qselect::run),
+    ("qstat", qstat::run),
 ];
 
 /// The names under which the binary is one of these commands.
