@@ -24,7 +24,7 @@ pub const ORIGIN_PREFIX: &str = "SGE_O_";
 /// A label with its text. One with no text is left out.
 type Field = (&'static str, String);
 
-pub fn show(session: &mut Session, options: &Options, typed: &[String]) -> Result<()> {
+pub(super) fn show(session: &mut Session, options: &Options, typed: &[String]) -> Result<()> {
     if typed.is_empty() {
         return show_reasons(session, options.format);
     }
@@ -100,6 +100,31 @@ fn put(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     }
 }
 
+fn put_all(out: &mut impl Write, fields: Vec<Field>) -> io::Result<()> {
+    (fields.iter()).try_for_each(|(label, text)| put(out, label, text))
+}
+
+/// The lines that are known before a job is queued, which `qsub -verify` prints too.
+pub fn write_spec(
+    out: &mut impl Write,
+    site: &Site,
+    calendar: &Calendar,
+    spec: &JobSpec,
+) -> io::Result<()> {
+    let (origin, variables): (Vec<_>, _) =
+        (environment(spec).into_iter()).partition(|(name, _)| name.starts_with(ORIGIN_PREFIX));
+    for (name, value) in origin {
+        put(
+            out,
+            &format!("{}:", printable(&name.to_lowercase())),
+            &value,
+        )?;
+    }
+    put_all(out, settings(site, calendar, spec))?;
+    put_all(out, command(spec, &variables))?;
+    put_all(out, structure(spec))
+}
+
 fn write_text(
     out: &mut impl Write,
     site: &Site,
@@ -108,24 +133,10 @@ fn write_text(
     binding: bool,
 ) -> io::Result<()> {
     writeln!(out, "{}", "=".repeat(62))?;
-    let (origin, variables): (Vec<_>, _) =
-        (environment(&job.spec).into_iter()).partition(|(name, _)| name.starts_with(ORIGIN_PREFIX));
-    for (label, text) in identity(calendar, job) {
-        put(out, label, &text)?;
-    }
-    for (name, value) in origin {
-        put(
-            out,
-            &format!("{}:", printable(&name.to_lowercase())),
-            &value,
-        )?;
-    }
-    let fields = (settings(site, calendar, &job.spec).into_iter())
-        .chain(command(&job.spec, &variables))
-        .chain(relations(job, binding));
-    for (label, text) in fields {
-        put(out, label, &text)?;
-    }
+    put_all(out, identity(calendar, job))?;
+    write_spec(out, site, calendar, &job.spec)?;
+    put_all(out, relations(job))?;
+    put(out, "binding:", if binding { "NONE" } else { "" })?;
     for row in &job.row.running {
         put(
             out,
@@ -233,8 +244,7 @@ fn command(spec: &JobSpec, variables: &[(String, String)]) -> Vec<Field> {
     ]
 }
 
-fn relations(job: &JobDetails, binding: bool) -> Vec<Field> {
-    let spec = &job.spec;
+fn structure(spec: &JobSpec) -> Vec<Field> {
     let kind = match spec.options.program {
         Program::Script { .. } => "NONE",
         Program::Binary {
@@ -249,16 +259,20 @@ fn relations(job: &JobDetails, binding: bool) -> Vec<Field> {
             "jid_predecessor_list (req):",
             join(spec.after.iter().map(format_job), ","),
         ),
-        ("jid_predecessor_list:", join(&job.predecessors, ",")),
-        ("jid_successor_list:", join(&job.successors, ",")),
-        ("ja_ad_predecessor_list:", join(&job.task_predecessors, ",")),
-        ("ja_ad_successor_list:", join(&job.task_successors, ",")),
         ("project:", text(spec.request.project.as_ref())),
         ("job-array tasks:", text(spec.tasks.map(format_range))),
         ("maximum concurrency:", text(spec.max_running)),
         ("context:", pairs(spec.options.context.iter())),
-        ("binding:", text(binding.then_some("NONE"))),
         ("job_type:", kind.to_owned()),
+    ]
+}
+
+fn relations(job: &JobDetails) -> Vec<Field> {
+    vec![
+        ("jid_predecessor_list:", join(&job.predecessors, ",")),
+        ("jid_successor_list:", join(&job.successors, ",")),
+        ("ja_ad_predecessor_list:", join(&job.task_predecessors, ",")),
+        ("ja_ad_successor_list:", join(&job.task_successors, ",")),
     ]
 }
 

@@ -1,6 +1,6 @@
 //! `qstat`: jobs and queues.
 
-mod details;
+pub mod details;
 mod details_xml;
 mod finished;
 mod jobs_text;
