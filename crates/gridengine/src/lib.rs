@@ -2,11 +2,14 @@
 
 mod failure;
 mod listing;
+pub mod outcome;
 mod qhost;
 mod qselect;
 mod qstat;
+mod qsub;
 pub mod session;
 mod stock;
+pub mod submit;
 pub mod values;
 
 use std::ffi::OsString;
@@ -25,6 +28,7 @@ const COMMANDS: &[(&str, Command)] = &[
     ("qhost", qhost::run),
     ("qselect", qselect::run),
     ("qstat", qstat::run),
+    ("qsub", qsub::main),
 ];
 
 /// The names under which the binary is one of these commands.

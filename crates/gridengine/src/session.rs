@@ -41,7 +41,7 @@ impl<'a> Words<'a> {
     /// The argument that `option` must have.
     pub fn value(&mut self, option: &str) -> Result<&'a str, String> {
         self.next()
-            .ok_or_else(|| format!("the option {option} needs an argument; see -help"))
+            .ok_or_else(|| format!("{option} option must have argument; see -help"))
     }
 
     /// The argument that an option may have: the next word, unless that is an option.
@@ -73,4 +73,25 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
     let (distance, name) = distances.min_by_key(|&(distance, _)| distance)?;
     (distance <= allowed).then_some(name)
+}
+
+/// Prints a command's `-help`: its usage, then each option with what it does.
+pub fn write_help<'a>(
+    out: &mut impl Write,
+    usage: &str,
+    options: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>,
+) -> io::Result<()> {
+    writeln!(out, "clusterctl {}", env!("CARGO_PKG_VERSION"))?;
+    writeln!(out, "usage: {usage}")?;
+    for (option, help) in options {
+        let option = format!("[{}]", option.as_ref().trim_end());
+        writeln!(out, "   {option:<28} {help}")?;
+    }
+    Ok(())
+}
+
+/// What the system said, without the number that Rust adds.
+pub fn cause(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }

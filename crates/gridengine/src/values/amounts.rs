@@ -27,10 +27,10 @@ pub fn parse_value(kind: Kind, text: &str) -> Result<Value, String> {
         Kind::Integer => signed(text, 1)
             .filter(|_| signed(text, 1000).is_none_or(|n| n % 1000 == 0 || n == Value::UNLIMITED))
             .map(Value::Amount)
-            .ok_or_else(|| format!("{text:?} is not a whole number, such as 2")),
+            .ok_or_else(|| format!("cannot read {text:?}; write a whole number, such as 2")),
         Kind::Real => signed(text, Value::REAL_ONE)
             .map(Value::Amount)
-            .ok_or_else(|| format!("{text:?} is not a number, such as 1.5")),
+            .ok_or_else(|| format!("cannot read {text:?}; write a number, such as 1.5")),
         Kind::Text | Kind::CaselessText | Kind::PatternText | Kind::Host => {
             Ok(Value::Text(text.to_owned()))
         }
@@ -54,7 +54,7 @@ pub fn format_value(kind: Kind, value: &Value) -> String {
 /// In bytes.
 pub fn parse_memory(text: &str) -> Result<i64, String> {
     scaled(text.trim(), 1)
-        .ok_or_else(|| format!("{text:?} is not a memory value, such as 512M, 4G or 1.5G"))
+        .ok_or_else(|| format!("cannot read {text:?}; write a size such as 512M, 4G or 1.5G"))
 }
 
 /// Exact, as in `1536M`.
@@ -98,7 +98,7 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
         [days, hours, minutes, seconds] => clock_time([days, hours, minutes, seconds]),
         _ => None,
     };
-    seconds.ok_or_else(|| format!("{text:?} is not a time value, such as 3600 or 1:00:00"))
+    seconds.ok_or_else(|| format!("cannot read {text:?}; write a time such as 3600 or 1:00:00"))
 }
 
 /// As `HH:MM:SS`.

@@ -54,18 +54,15 @@ pub fn parse_tasks(text: &str) -> Result<TaskRange, String> {
     let number = |at: usize| parts.get(at).map(|part| part.parse().unwrap_or(u32::MAX));
     let first = number(0).unwrap_or(1);
     let (last, step) = (number(1).unwrap_or(first), number(2).unwrap_or(1));
+    let (first, last) = (first.min(last), first.max(last));
     let limit = TaskRange::LIMIT;
-    if first.max(last) > limit {
+    if last > limit {
         Err(format!("{text:?} passes the limit of {limit} tasks"))
     } else if first == 0 {
         let step = parts.get(2).map_or(String::new(), |by| format!(":{by}"));
         Err(format!(
             "0 is an invalid task id, as tasks count from 1; use -t 1-{}{step}",
             last + 1
-        ))
-    } else if last < first {
-        Err(format!(
-            "{text:?} ends before it starts; write the lower task first"
         ))
     } else if step == 0 {
         Err(format!("{text:?} has a step of 0; the least is 1"))

@@ -53,7 +53,13 @@ pub fn put_ask(asks: &mut Vec<Ask>, ask: Ask) {
 pub fn parse_ask(site: &Site, name: &str, value: Option<&str>) -> Result<Ask, String> {
     let Some(resource) = site.resource(name) else {
         let known = site.resources.iter().map(|resource| resource.name.as_str());
-        return Err(match nearest(name, known) {
+        let usual = match name {
+            "walltime" | "time" | "runtime" => Some("h_rt"),
+            "mem" | "memory" | "vmem" | "pmem" | "m_mem_free" => Some("mem_free"),
+            "nodes" | "ppn" | "ncpus" | "cpus" | "cores" | "threads" => Some("-pe smp N"),
+            _ => nearest(name, known),
+        };
+        return Err(match usual {
             Some(known) => format!("unknown resource {name:?}; did you mean {known}?"),
             None => format!("unknown resource {name:?}; `qconf -sc` lists them"),
         });
@@ -61,7 +67,16 @@ pub fn parse_ask(site: &Site, name: &str, value: Option<&str>) -> Result<Ask, St
     let value = match value {
         None if resource.kind == Kind::Flag => Value::Flag(true),
         None | Some("") => return Err(format!("{name} needs a value; write {name}=VALUE")),
-        Some(text) => parse_value(resource.kind, text).map_err(|why| format!("{name}: {why}"))?,
+        Some(text) => parse_value(resource.kind, text).map_err(|why| {
+            let kind = match resource.kind {
+                Kind::Memory => "a memory",
+                Kind::Time => "a time",
+                Kind::Flag => "a boolean",
+                Kind::Real => "a double",
+                _ => "an integer",
+            };
+            format!("attribute {name:?} is not {kind} value: {why}")
+        })?,
     };
     let name = resource.name.clone();
     Ok(Ask { name, value })

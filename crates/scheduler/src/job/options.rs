@@ -68,6 +68,12 @@ pub enum OptionChange {
     Rerun(bool),
     Notify(bool),
     Account(String),
+    /// Changes when mail is sent, but not to whom.
+    MailOccasions(Mail),
+    MailTo(Vec<String>),
+    /// Sets one entry of the context, or removes it.
+    Context(String, Option<String>),
+    ClearContext,
 }
 
 impl OptionChange {
@@ -82,6 +88,14 @@ impl OptionChange {
             Self::Rerun(rerun) => options.rerun = Some(rerun),
             Self::Notify(notify) => options.notify = notify,
             Self::Account(account) => options.account = Some(account),
+            Self::MailOccasions(mail) => {
+                let to = std::mem::take(&mut options.mail.to);
+                options.mail = Mail { to, ..mail };
+            }
+            Self::MailTo(addresses) => options.mail.to = addresses,
+            Self::Context(name, Some(value)) => drop(options.context.insert(name, value)),
+            Self::Context(name, None) => drop(options.context.remove(&name)),
+            Self::ClearContext => options.context.clear(),
         }
     }
 }

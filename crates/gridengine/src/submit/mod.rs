@@ -1,0 +1,268 @@
+//! From words to a job: what qsub, qalter, qrsh and qlogin share.
+
+mod directives;
+mod draft;
+mod environment;
+mod paths;
+mod preflight;
+mod resources;
+mod script;
+mod sources;
+mod syntax;
+mod text;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use protocol::client;
+use protocol::command::{GetSite, Submit, Submitted};
+use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Submission};
+
+pub use draft::{Draft, Validation};
+pub use environment::{Variables, decode_environment, encode_environment};
+pub use syntax::Tool;
+
+use crate::session::Session;
+use crate::{Failure, Result};
+
+impl Draft {
+    /// Asks the master only for the site, and only if there is a `-l`.
+    pub fn submission(&mut self, session: &mut Session) -> Result<Submission> {
+        let here = current_directory();
+        let mut spec = self.bare_spec()?;
+        for change in self.changes(session, here.as_deref())? {
+            change.apply(&mut spec);
+        }
+        let mut variables = self.exports.variables(&mut self.warnings);
+        variables.extend(environment::of_submitter(here.as_deref()));
+        spec.environment = encode_environment(&variables).map_err(rejected)?;
+        self.check_combination(&mut spec).map_err(rejected)?;
+        let check = match self.validation {
+            _ if self.now == Some(true) => Check::RunsNow,
+            Some(Validation::ReportNow) => Check::RunsNow,
+            Some(Validation::Warn | Validation::Off) => Check::Nothing,
+            _ => Check::CouldRun,
+        };
+        if self.validation != Some(Validation::Off) {
+            let dry_run = self.verify || self.only_reports();
+            let mut preflight = preflight::Preflight {
+                here: here.as_deref(),
+                exports: &self.exports,
+                warnings: &mut self.warnings,
+                dry_run,
+                deferred: !spec.after.is_empty()
+                    || !spec.after_tasks.is_empty()
+                    || spec.not_before.is_some(),
+            };
+            match preflight.check(&mut spec) {
+                Err(problem) if self.validation == Some(Validation::Warn) || self.verify => {
+                    self.warnings.push(problem);
+                }
+                outcome => outcome.map_err(rejected)?,
+            }
+        }
+        let holds = self.holds;
+        Ok(Submission { spec, holds, check })
+    }
+
+    /// Whether `-w` asks for a verdict in place of a job.
+    pub fn only_reports(&self) -> bool {
+        matches!(
+            self.validation,
+            Some(Validation::ReportIdle | Validation::ReportNow)
+        )
+    }
+
+    /// Prints the warnings so far, unless under `-terse`, whose readers take any text for the id.
+    pub fn print_warnings(&mut self, session: &mut Session) {
+        for warning in self.warnings.drain(..).filter(|_| !self.terse) {
+            session.warn(format_args!("{}: warning: {warning}", self.tool.name()));
+        }
+    }
+
+    /// All that the options change in a job, but for its environment.
+    pub(crate) fn changes(
+        &mut self,
+        session: &mut Session,
+        here: Option<&str>,
+    ) -> Result<Vec<Change>> {
+        let mut changes = std::mem::take(&mut self.changes);
+        self.fill_in_paths(&mut changes, here).map_err(rejected)?;
+        if self.hard.lists.is_empty() && self.soft.lists.is_empty() {
+            return Ok(changes);
+        }
+        let site = session.master.call(GetSite)?;
+        if !self.soft.lists.is_empty() {
+            let (asks, _) = resources::read(&site, &self.soft.lists, true).map_err(rejected)?;
+            changes.push(Change::SoftResources(asks));
+        }
+        if !self.hard.lists.is_empty() {
+            let (asks, slots) =
+                resources::read(&site, &self.hard.lists, false).map_err(rejected)?;
+            changes.push(Change::HardResources(asks));
+            let chosen = changes.iter().rev().find_map(|change| match change {
+                Change::Parallel(parallel) => parallel.as_ref(),
+                _ => None,
+            });
+            match (slots, chosen) {
+                (Some(slots), Some(chosen)) if slots.slots != chosen.slots => {
+                    return Err(rejected(
+                        "-l slots and -pe ask for different slots; keep only -pe",
+                    ));
+                }
+                (Some(slots), None) => changes.push(Change::Parallel(Some(slots))),
+                _ => {}
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Only the last of each kind counts, so an overridden path is not held against the job.
+    fn fill_in_paths(&mut self, changes: &mut [Change], here: Option<&str>) -> Result<(), String> {
+        let place = paths::Place {
+            directory: here,
+            exports: &self.exports,
+        };
+        let mut seen = Vec::new();
+        for change in changes.iter_mut().rev() {
+            let Change::Option(change) = change else {
+                continue;
+            };
+            let kind = std::mem::discriminant(change);
+            if seen.contains(&kind) {
+                continue;
+            }
+            seen.push(kind);
+            match change {
+                OptionChange::Directory(path) => *path = place.resolve(path, &mut self.warnings)?,
+                OptionChange::Shell(list)
+                | OptionChange::Stdin(list)
+                | OptionChange::Stdout(list)
+                | OptionChange::Stderr(list) => {
+                    for entry in list {
+                        entry.path = place.expand(&entry.path, false, &mut self.warnings)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The job as it would be with no option but those that choose its program.
+    fn bare_spec(&self) -> Result<JobSpec> {
+        let mut spec = JobSpec {
+            tasks: self.tasks,
+            arguments: self.words.iter().skip(1).cloned().collect(),
+            script: self.script.clone(),
+            ..JobSpec::default()
+        };
+        let command = self.words.first().cloned();
+        let (program, name) = match (command, self.tool) {
+            (Some(file), _) if !self.script.is_empty() => {
+                let name = script::base_name(&file).to_owned();
+                (Program::Script { file }, name)
+            }
+            (Some(path), _) => {
+                let first = path
+                    .split([';', ' ', '\t', '\n'])
+                    .find(|word| !word.is_empty());
+                let name = script::base_name(first.unwrap_or_default()).to_owned();
+                let through_shell = self.through_shell.unwrap_or(true);
+                (
+                    Program::Binary {
+                        path,
+                        through_shell,
+                    },
+                    name,
+                )
+            }
+            (None, Tool::Qlogin) => (Program::Login, "QLOGIN".to_owned()),
+            (None, Tool::Qrsh) => (Program::Login, "QRLOGIN".to_owned()),
+            (None, _) => (Program::Login, String::new()),
+        };
+        if name.is_empty() {
+            return Err(Failure::plain("command required for a binary job").with_status(USAGE));
+        }
+        spec.name = draft::one_word(&name[..name.floor_char_boundary(JobSpec::NAME_LIMIT)]);
+        let interactive = self.tool != Tool::Qsub;
+        Arc::make_mut(&mut spec.request).interactive = interactive;
+        let options = Arc::make_mut(&mut spec.options);
+        options.terminal = self.terminal.unwrap_or(program == Program::Login);
+        options.program = program;
+        Ok(spec)
+    }
+
+    fn check_combination(&mut self, spec: &mut JobSpec) -> Result<(), &'static str> {
+        let request = &spec.request;
+        if spec.tasks.is_none() && !spec.after_tasks.is_empty() {
+            Err("Can only specify \"-hold_jid_ad\" option with an array job (using \"-t\" option)")
+        } else if request.parallel.is_none() && !request.first_queues.is_empty() {
+            Err("job rejected: specification of master queue is not allowed for non-parallel jobs")
+        } else if spec.options.terminal && !request.interactive {
+            Err("-pty y is not supported for batch jobs; use qrsh -pty y")
+        } else if self.now == Some(true) && self.holds.any() {
+            Err("-now y and -h contradict each other; leave one out")
+        } else {
+            if spec.tasks.is_none() && spec.max_running.take().is_some() {
+                self.warnings
+                    .push("-tc has no effect without -t".to_owned());
+            }
+            Ok(())
+        }
+    }
+}
+
+/// The exit status for a command line that cannot be read.
+pub(crate) const USAGE: u8 = 2;
+
+pub(crate) fn current_directory() -> Option<String> {
+    std::env::current_dir()
+        .ok()?
+        .into_os_string()
+        .into_string()
+        .ok()
+}
+
+/// Safe across a restart of the master, which knows the job again by its token.
+pub fn send(session: &mut Session, submission: Submission) -> Result<Submitted> {
+    let token = RandomState::new().hash_one(());
+    let submitted = session.master.call(Submit { submission, token });
+    submitted.map_err(refused)
+}
+
+/// The failure of a submit, in Grid Engine's words.
+pub fn refused(error: client::Error) -> Failure {
+    match error {
+        client::Error::Refused(Refusal::CannotRunNow(why)) => Failure::verbatim(format!(
+            "Your qsub request could not be scheduled; try again later.\n{why}"
+        )),
+        client::Error::Refused(refusal) => rejected(word_refusal(&refusal)),
+        unreachable => unreachable.into(),
+    }
+}
+
+pub(crate) fn word_refusal(refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::UnknownQueue(name) => format!(
+            "Job was rejected because job requests unknown queue {name:?}; `qconf -sql` lists the queues"
+        ),
+        Refusal::UnknownResource(name) => {
+            format!("unknown resource {name:?}; `qconf -sc` lists them")
+        }
+        Refusal::UnknownEnvironment(name) => format!(
+            "job rejected: the requested parallel environment {name:?} does not exist; `qconf -spl` lists them"
+        ),
+        Refusal::UnknownProject(name) => format!(
+            "job rejected: the requested project {name:?} does not exist; `qconf -sprjl` lists them"
+        ),
+        Refusal::CouldNeverRun(why) => {
+            format!("error: no suitable queues: {why}; -w n queues it anyway")
+        }
+        other => other.to_string(),
+    }
+}
+
+pub(crate) fn rejected(problem: impl std::fmt::Display) -> Failure {
+    Failure::verbatim(format!("Unable to run job: {problem}\nExiting."))
+}
