@@ -1,8 +1,10 @@
 //! Grid Engine's words in, Grid Engine's text and XML out.
 
+mod control;
 mod failure;
 mod listing;
-pub mod outcome;
+mod outcome;
+mod qacct;
 mod qhost;
 mod qselect;
 mod qstat;
@@ -25,10 +27,17 @@ type Command = fn(&mut Session, &[String]) -> Result<u8>;
 /// One line for each command, in order of name.
 #[rustfmt::skip]
 const COMMANDS: &[(&str, Command)] = &[
+    ("qacct", qacct::run),
+    ("qalter", control::qalter),
+    ("qdel", control::qdel),
+    ("qhold", control::qhold),
     ("qhost", qhost::run),
+    ("qmod", control::qmod),
+    ("qresub", control::qresub),
+    ("qrls", control::qrls),
     ("qselect", qselect::run),
     ("qstat", qstat::run),
-    ("qsub", qsub::main),
+    ("qsub", qsub::run),
 ];
 
 /// The names under which the binary is one of these commands.

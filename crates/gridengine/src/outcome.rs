@@ -1,5 +1,6 @@
 //! How a try ended, in Grid Engine's codes and in plain words.
 
+use nix::sys::signal::Signal;
 use scheduler::{Cause, Fate, Limit, Outcome, Record};
 
 /// The status of a task whose end nobody saw. It is never 0, which readers take for success.
@@ -71,4 +72,29 @@ fn limit_name(limit: Limit) -> &'static str {
         Limit::CoreFile => "core file limit (h_core)",
         Limit::FileSize => "file size limit (h_fsize)",
     }
+}
+
+/// As in `SIGKILL`.
+pub fn signal_name(signal: u8) -> String {
+    let known = Signal::try_from(i32::from(signal));
+    known.map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
+}
+
+/// As a shell says it, for the signals that commonly end a job.
+pub fn signal_description(signal: u8) -> String {
+    let text = match Signal::try_from(i32::from(signal)) {
+        Ok(Signal::SIGHUP) => "Hangup",
+        Ok(Signal::SIGINT) => "Interrupt",
+        Ok(Signal::SIGILL) => "Illegal instruction",
+        Ok(Signal::SIGABRT) => "Aborted",
+        Ok(Signal::SIGBUS) => "Bus error",
+        Ok(Signal::SIGKILL) => "Killed",
+        Ok(Signal::SIGUSR1) => "User defined signal 1",
+        Ok(Signal::SIGSEGV) => "Segmentation fault",
+        Ok(Signal::SIGUSR2) => "User defined signal 2",
+        Ok(Signal::SIGTERM) => "Terminated",
+        Ok(Signal::SIGXCPU) => "CPU time limit exceeded",
+        _ => return signal_name(signal),
+    };
+    text.to_owned()
 }

@@ -5,15 +5,16 @@ mod sync;
 use std::io::{self, Write};
 
 use protocol::client;
-use protocol::command::Verify;
+use protocol::command::{GetSite, Verify};
 use scheduler::{Check, JobId, JobSpec, Refusal, TaskRange};
 
 use crate::Result;
+use crate::qstat::details::write_spec;
 use crate::session::Session;
 use crate::submit::{self, Draft, Tool, Validation};
-use crate::values::format_range;
+use crate::values::{Calendar, format_range};
 
-pub fn main(session: &mut Session, arguments: &[String]) -> Result<u8> {
+pub fn run(session: &mut Session, arguments: &[String]) -> Result<u8> {
     let mut draft = Draft::read(Tool::Qsub, arguments)?;
     if draft.help {
         Tool::Qsub.write_help(&mut session.out)?;
@@ -79,8 +80,9 @@ fn job_with_tasks(job: JobId, tasks: Option<TaskRange>) -> String {
 
 /// The answer to `-verify`.
 pub(crate) fn describe(session: &mut Session, spec: &JobSpec) -> Result<u8> {
+    let site = session.master.call(GetSite)?;
     writeln!(session.out, "{:<28}unassigned", "job_number:")?;
-    writeln!(session.out, "{:<28}{}", "job_name:", spec.name)?;
+    write_spec(&mut session.out, &site, &Calendar::local(), spec)?;
     Ok(0)
 }
 

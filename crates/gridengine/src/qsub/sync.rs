@@ -90,8 +90,7 @@ fn report(session: &mut Session, record: &Record, terse: bool) -> Result<Option<
             return Ok(Some(status));
         }
         Outcome::Killed { signal, .. } => {
-            let name = Signal::try_from(i32::from(signal));
-            let name = name.map_or_else(|_| signal.to_string(), |name| name.to_string());
+            let name = outcome::signal_name(signal);
             session.warn(format_args!("Job {task} exited because of signal {name}"));
             if let Some(reason) = outcome::reason(record).filter(|_| !terse) {
                 session.warn(format_args!("Job {task}: {reason}"));

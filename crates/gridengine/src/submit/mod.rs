@@ -20,7 +20,9 @@ use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Submissi
 
 pub use draft::{Draft, Validation};
 pub use environment::{Variables, decode_environment, encode_environment};
+pub(crate) use sources::include_files;
 pub use syntax::Tool;
+pub(crate) use syntax::read_option;
 
 use crate::session::Session;
 use crate::{Failure, Result};

@@ -217,7 +217,7 @@ fn rejoin_list(given: &mut Given, words: &mut Words, in_file: bool) {
     }
 }
 
-pub(crate) fn invalid_option(tool: Tool, word: &str) -> String {
+fn invalid_option(tool: Tool, word: &str) -> String {
     let own = OPTIONS.iter().filter(|syntax| tool.takes(syntax));
     let names = own.map(|&(name, ..)| name);
     let one_dash = format!("-{}", word.trim_start_matches('-'));
