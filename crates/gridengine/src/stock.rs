@@ -16,6 +16,7 @@ pub fn stock_site<'a>(user: &str, pools: impl IntoIterator<Item = &'a str>) -> S
         .chain([(ALL_HOSTS.into(), Automatic::EveryNode)])
         .map(|(name, members)| {
             let group = HostGroup {
+                excluded: Vec::new(),
                 listed: Vec::new(),
                 automatic: Some(members),
             };

@@ -5,6 +5,7 @@
 
 pub mod client;
 pub mod command;
+pub mod directory;
 pub mod fleet;
 pub mod frame;
 pub mod invocation;

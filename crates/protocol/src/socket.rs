@@ -7,7 +7,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{Gid, Group, Uid};
 use scheduler::User;
 
 /// Names the socket, where it is not at [`DEFAULT_PATH`].
@@ -39,18 +38,10 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-/// Who is at the other end, by the kernel's word. An account with no name goes by its number.
+/// Who is at the other end, by the kernel's word.
 pub fn caller(stream: &tokio::net::UnixStream) -> io::Result<User> {
     let credentials = stream.peer_cred()?;
-    let (uid, gid) = (credentials.uid(), credentials.gid());
-    let account = nix::unistd::User::from_uid(Uid::from_raw(uid))?;
-    let group = Group::from_gid(Gid::from_raw(gid))?;
-    Ok(User {
-        name: account.map_or_else(|| uid.to_string(), |account| account.name),
-        uid,
-        group: group.map_or_else(|| gid.to_string(), |group| group.name),
-        gid,
-    })
+    Ok(crate::directory::user(credentials.uid(), credentials.gid()))
 }
 
 /// A deep home folder makes a path that no socket address holds. An open folder shortens it.

@@ -1,17 +1,19 @@
 //! Jobs, queues and placement, as a state machine with no I/O, clock or threads.
-#![allow(dead_code)]
 
 mod command;
+mod engine;
 mod ids;
 mod job;
 mod node;
 pub mod pattern;
+mod placement;
 mod run;
 mod site;
 mod time;
 mod view;
 
 pub use command::*;
+pub use engine::*;
 pub use ids::*;
 pub use job::*;
 pub use node::*;

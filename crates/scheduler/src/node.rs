@@ -95,7 +95,15 @@ pub struct Node {
     pub disabled: BTreeSet<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl Node {
+    /// Whether it is one of the nodes that a pool's `min` asks for.
+    pub fn counts_towards_min(&self) -> bool {
+        !self.pinned && self.phase <= Phase::Ready
+    }
+}
+
+/// A node only ever moves on to a later one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     /// Named, and waiting to be launched.
     #[default]

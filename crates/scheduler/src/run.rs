@@ -18,7 +18,7 @@ pub struct Run {
     pub parallel_environment: Option<String>,
     /// What the job asked for when it was placed.
     pub request: Arc<Request>,
-    /// Earlier tries of the task that began.
+    /// Above 0 if an earlier try of the task began.
     pub restarts: u32,
     pub suspended: bool,
     /// Set once it has been told to end.
@@ -30,6 +30,10 @@ pub enum Ending {
     Deleted,
     /// It goes back to the queue.
     Requeued,
+    /// One of its other nodes is gone.
+    Lost {
+        spot: bool,
+    },
 }
 
 /// A run's share of one node.

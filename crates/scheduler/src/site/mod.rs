@@ -3,12 +3,15 @@
 //! Hosts are named, never listed by id, so a rule also holds for a node that joins later.
 //! Wherever a host may stand, `@name` stands for a host group; wherever a user may, for a user list.
 
+mod membership;
 mod resource;
+mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use membership::{HostNames, passes};
 pub use resource::*;
 
 /// Values by the full name of their resource.
@@ -66,6 +69,13 @@ pub struct PerHost<T> {
     pub overrides: Vec<(String, T)>,
 }
 
+impl<T> PerHost<T> {
+    /// The default, then each override.
+    pub fn every(&self) -> impl Iterator<Item = &T> {
+        std::iter::once(&self.default).chain(self.overrides.iter().map(|(_, value)| value))
+    }
+}
+
 impl<T> From<T> for PerHost<T> {
     fn from(default: T) -> Self {
         Self {
@@ -106,7 +116,6 @@ pub struct Queue {
     pub niceness: PerHost<i32>,
     /// Where tasks get their temporary folder. `None` is the node's scratch folder.
     pub scratch: PerHost<Option<String>>,
-    pub inert: Inert,
 }
 
 /// Command lines to run before and after a task, each perhaps starting with `user@`.
@@ -131,7 +140,6 @@ pub struct ParallelEnvironment {
     pub remote_steps: bool,
     /// Whether the job's script counts as one of its parallel tasks. Only listings use it.
     pub script_is_a_task: bool,
-    pub inert: Inert,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +159,8 @@ pub struct HostGroup {
     pub listed: Vec<String>,
     /// Members besides those listed.
     pub automatic: Option<Automatic>,
+    /// Hosts that are taken out of the automatic members.
+    pub excluded: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,7 +175,6 @@ pub struct Project {
     /// Names of user lists. Empty admits everyone.
     pub allowed_users: Vec<String>,
     pub denied_users: Vec<String>,
-    pub inert: Inert,
 }
 
 /// Every enabled set applies. Within one, only the first rule that matches does.

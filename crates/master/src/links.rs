@@ -1,0 +1,175 @@
+//! The master's side of each agent's connection.
+
+use protocol::frame;
+use protocol::node::{FromNode, Host, Join, ToNode};
+use rustc_hash::FxHashMap;
+use scheduler::{Joining, NodeId, Order, Outbox};
+
+use crate::net::{LinkId, LinkSender};
+use crate::state::Master;
+
+struct Link {
+    id: LinkId,
+    sender: LinkSender,
+    /// Frames that wait for the batch to reach the disk.
+    unsent: Vec<u8>,
+    knows_hosts: bool,
+}
+
+#[derive(Default)]
+pub struct Links {
+    by_node: FxHashMap<NodeId, Link>,
+    /// Those with unsent frames.
+    busy: Vec<NodeId>,
+    dismissed: Vec<NodeId>,
+    hosts: Vec<Host>,
+}
+
+impl Links {
+    /// False if the node is not connected.
+    pub fn send(&mut self, node: NodeId, message: &ToNode) -> bool {
+        let Some(link) = self.by_node.get_mut(&node) else {
+            return false;
+        };
+        if link.unsent.is_empty() {
+            self.busy.push(node);
+        }
+        frame::encode(message, &mut link.unsent).is_ok()
+    }
+
+    pub fn dismiss(&mut self, node: NodeId) {
+        self.dismissed.push(node);
+    }
+
+    fn is_current(&self, id: LinkId) -> bool {
+        self.by_node.get(&id.node).is_some_and(|link| link.id == id)
+    }
+}
+
+impl Master {
+    pub fn welcome(&mut self, id: LinkId, join: Join, sender: LinkSender) {
+        let Join {
+            shape,
+            incarnation,
+            runs,
+            fault,
+            confinement,
+            load,
+        } = join;
+        let joining = Joining {
+            shape,
+            incarnation,
+            runs,
+            fault,
+            confinement,
+        };
+        let runs = self.scheduler.node_joined(id.node, joining, self.now);
+        self.scheduler.heard_from(id.node, load, self.now);
+        self.links.by_node.insert(
+            id.node,
+            Link {
+                id,
+                sender,
+                unsent: Vec::new(),
+                knows_hosts: false,
+            },
+        );
+        self.rendezvous.forget_node(id.node);
+        match runs {
+            Some(runs) => _ = self.links.send(id.node, &ToNode::Welcome { runs }),
+            None => self.links.dismiss(id.node),
+        }
+    }
+
+    pub fn hear(&mut self, link: LinkId, message: FromNode) {
+        if !self.links.is_current(link) {
+            return;
+        }
+        let node = link.node;
+        match message {
+            FromNode::Ended(report) => {
+                self.links.send(node, &ToNode::Acknowledged(report.run));
+                self.scheduler.run_ended(node, report, self.now);
+            }
+            FromNode::Fault(fault) => self.scheduler.set_fault(node, fault, self.now),
+            FromNode::Pulse { load, usage } => {
+                self.scheduler.heard_from(node, load, self.now);
+                usage
+                    .into_iter()
+                    .for_each(|(run, usage)| self.scheduler.note_usage(node, run, usage));
+                self.links.send(node, &ToNode::Pulse);
+            }
+        }
+    }
+
+    pub fn forget_link(&mut self, link: LinkId) {
+        if self.links.is_current(link) {
+            self.links.by_node.remove(&link.node);
+            self.rendezvous.forget_node(link.node);
+            self.scheduler.node_disconnected(link.node, self.now);
+        }
+    }
+
+    /// Sends all that the batch has for nodes, in one write to each.
+    pub fn tell_nodes(&mut self, out: &mut Outbox) {
+        let dismissed = std::mem::take(&mut self.links.dismissed);
+        // The master's own host stays in the table, and its agent with it.
+        for node in dismissed
+            .into_iter()
+            .filter(|node| self.scheduler.node(*node).is_none())
+        {
+            self.links.send(node, &ToNode::Dismissed);
+            self.links.flush(node);
+            self.links.by_node.remove(&node);
+        }
+        // Before any order, so that a parallel job can reach all of its hosts by name.
+        if !out.nodes.is_empty() {
+            self.tell_hosts();
+        }
+        for (node, order) in out.orders.drain(..) {
+            if let Order::Start(assignment) = &order {
+                // It may have been deleted within the batch that placed it.
+                if self.scheduler.run(assignment.run.id).is_none() {
+                    continue;
+                }
+                self.rendezvous.expect_node(&assignment.run);
+            }
+            self.links.send(node, &ToNode::Order(order));
+        }
+        self.call_nodes_back();
+        for node in std::mem::take(&mut self.links.busy) {
+            self.links.flush(node);
+        }
+    }
+
+    fn tell_hosts(&mut self) {
+        let hosts = self.scheduler.nodes().filter_map(|node| {
+            let machine = node.machine.as_ref()?;
+            Some(Host {
+                name: node.name.clone(),
+                address: machine.address.clone()?,
+                host_key: machine.host_key.clone(),
+            })
+        });
+        let hosts: Vec<Host> = hosts.collect();
+        let changed = hosts != self.links.hosts;
+        let links = self.links.by_node.iter_mut();
+        let behind = links.filter_map(|(node, link)| {
+            (!std::mem::replace(&mut link.knows_hosts, true) || changed).then_some(*node)
+        });
+        let message = ToNode::Hosts(hosts.clone());
+        for node in behind.collect::<Vec<_>>() {
+            self.links.send(node, &message);
+        }
+        self.links.hosts = hosts;
+    }
+}
+
+impl Links {
+    fn flush(&mut self, node: NodeId) {
+        if let Some(link) = self.by_node.get_mut(&node) {
+            // If the connection has just closed, the event that says so is on its way.
+            let _ = link.sender.send(std::mem::take(&mut link.unsent));
+        }
+    }
+}

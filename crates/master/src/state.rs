@@ -1,0 +1,149 @@
+//! The one thread that owns the scheduler and the store.
+//!
+//! It takes every event that is waiting, schedules once, syncs once, and only then lets anyone
+//! hear of the result. So nothing that a command or a node was told can be lost in a crash.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use protocol::tls::Authority;
+use scheduler::{Refusal, Scheduler, Setup, Time};
+
+use crate::Settings;
+use crate::commands::{Submits, Waiters};
+use crate::fleet::FleetState;
+use crate::interactive::Rendezvous;
+use crate::links::Links;
+use crate::net::{Event, Reply, Responder};
+use crate::store::{Extras, Store};
+
+/// Bounds how long the first event of a flood waits for its answer.
+const MOST_EVENTS: usize = 4096;
+
+/// The wall clock gains on the monotonic one by more than this only in a suspend, or when it is set.
+const CLOCK_JUMP: Duration = Duration::from_secs(5);
+
+pub struct Master {
+    pub settings: Settings,
+    pub authority: Authority,
+    pub store: Store,
+    pub scheduler: Scheduler,
+    /// The time of the batch.
+    pub now: Time,
+    pub extras: Extras,
+    /// Answers that hold only if the batch reaches the disk.
+    pub promises: Vec<(Responder, Reply)>,
+    pub submits: Submits,
+    pub waiters: Waiters,
+    pub fleet: FleetState,
+    pub links: Links,
+    pub rendezvous: Rendezvous,
+}
+
+impl Master {
+    pub fn new(settings: Settings, mut store: Store, authority: Authority) -> Result<Self> {
+        let now = SystemTime::now().into();
+        let stored = store.load(&settings.first_site)?;
+        let setup = Setup {
+            pools: settings.pools.clone(),
+            elastic: settings.policy.is_elastic(),
+            master_runs_jobs: settings.master_runs_jobs,
+            lease: settings.lease,
+        };
+        let scheduler = Scheduler::new(stored, setup, now);
+        Ok(Self {
+            submits: Submits::new(store.tokens()?),
+            fleet: FleetState::new(&store, now)?,
+            rendezvous: Rendezvous::new(&scheduler, now),
+            waiters: Waiters::default(),
+            links: Links::default(),
+            extras: Extras::default(),
+            promises: Vec::new(),
+            settings,
+            authority,
+            store,
+            scheduler,
+            now,
+        })
+    }
+
+    pub fn run(mut self, inbox: &Receiver<Event>) -> Result<()> {
+        tracing::info!(jobs = self.scheduler.jobs().count(), "the master is up");
+        let mut last_batch = Instant::now();
+        loop {
+            let deadline = self
+                .scheduler
+                .next_deadline()
+                .min(self.fleet.review)
+                .min(self.rendezvous.review());
+            let first = match inbox.recv_timeout(deadline.since(SystemTime::now().into())) {
+                Ok(event) => Some(event),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => bail!("the master's listeners have ended"),
+            };
+            let expected = self.now + std::mem::replace(&mut last_batch, Instant::now()).elapsed();
+            self.now = SystemTime::now().into();
+            if self.now.since(expected) > CLOCK_JUMP {
+                self.scheduler.renew_leases(self.now);
+            }
+            for event in first.into_iter().chain(inbox.try_iter()).take(MOST_EVENTS) {
+                self.handle(event);
+            }
+            if let Err(error) = self.finish_batch() {
+                self = self.fall_back(&error)?;
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Call {
+                caller,
+                message,
+                responder,
+            } => self.answer(&caller, *message, responder),
+            Event::Joined { link, join, sender } => self.welcome(link, *join, sender),
+            Event::Heard { link, message } => self.hear(link, message),
+            Event::Closed { link } => self.forget_link(link),
+            Event::Stream { node, id, stream } => self.pair_stream(node, id, stream),
+        }
+    }
+
+    fn finish_batch(&mut self) -> Result<()> {
+        self.drop_deserted_jobs();
+        self.scheduler.schedule(self.now);
+        self.autoscale();
+        let mut out = self.scheduler.take_outbox();
+        let extras = std::mem::take(&mut self.extras);
+        self.store.save(&self.scheduler, &out, &extras)?;
+
+        self.tell_nodes(&mut out);
+        for (responder, reply) in self.promises.drain(..) {
+            responder.send(reply);
+        }
+        self.answer_waiters(&out);
+        self.answer_strays(&out);
+        self.answer_watchers(&out, extras.decisions);
+        Ok(())
+    }
+
+    /// Goes back to what is on disk. Nodes and waiting commands lose their connections, and
+    /// repeat themselves as they would after a restart.
+    fn fall_back(self, error: &anyhow::Error) -> Result<Self> {
+        let folder = self.settings.folder.display();
+        tracing::error!("cannot write to {folder}: {error:#}");
+        let refusal = Refusal::Invalid(format!(
+            "the master cannot write to {folder} ({error:#}), so nothing was changed; free some space there, and try again"
+        ));
+        for (responder, _) in self.promises {
+            responder.send(Reply::refusal(refusal.clone()));
+        }
+        drop(self.scheduler);
+        let mut master = Self::new(self.settings, self.store, self.authority)?;
+        // What a start puts in the outbox can be worked out again, and would fail every batch.
+        master.scheduler.take_outbox();
+        master.fleet.review = master.now + Duration::from_secs(5);
+        Ok(master)
+    }
+}

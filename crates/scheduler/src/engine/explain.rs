@@ -1,0 +1,476 @@
+//! Why a job waits, in plain sentences, worked out by the code that would place it.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::Scheduler;
+use super::demand::WhatIf;
+use crate::placement::{Account, Floor, Index, Mismatch, Need, Size, Terms};
+use crate::{
+    Allocation, Job, JobId, Kind, Meaning, Phase, Request, Resource, Summary, Time, Value,
+    WaitState, WaitingFor,
+};
+
+/// Each distinct request costs a look at every host, so a summary explains only so many.
+const MOST_EXPLAINED: usize = 50;
+
+/// How near one queue instance comes to taking a need. Greater is nearer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Miss {
+    Mismatch(Mismatch),
+    Disabled,
+    /// More is wanted than there is in all: that amount, then what is wanted, and of what.
+    TooSmall(i64, i64, Account),
+    InUse(Shortage),
+    /// It has room, though not for all of a task that spans hosts.
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Shortage {
+    reserved_for: Option<JobId>,
+    account: Account,
+    wanted: i64,
+    limit: i64,
+}
+
+impl Scheduler {
+    /// One sentence or two for each state that the job's waiting tasks are in.
+    pub fn reasons(&self, id: JobId, now: Time) -> Vec<String> {
+        let Some(job) = self.jobs.get(&id) else {
+            return Vec::new();
+        };
+        let mut reasons: Vec<String> = Vec::new();
+        for (state, _) in job.waiting_by_state() {
+            let reason = self.hindrance(id, job, state).unwrap_or_else(|| {
+                self.obstacle(&self.backlog.class(job.class).needs, &job.spec.request, now)
+            });
+            if !reasons.contains(&reason) {
+                reasons.push(reason);
+            }
+        }
+        reasons
+    }
+
+    pub fn summary(&self, now: Time) -> Summary {
+        let mut summary = Summary {
+            jobs: self.jobs.len() as u64,
+            running_tasks: self.runs.len() as u64,
+            ..Summary::default()
+        };
+        let mut obstacles = FxHashMap::default();
+        let mut reasons: BTreeMap<String, (u64, JobId)> = BTreeMap::new();
+        for (id, job) in self.jobs() {
+            for (state, tasks) in job.waiting_by_state() {
+                let tasks = u64::from(tasks.len());
+                summary.waiting_tasks += tasks;
+                summary.parked_tasks += if state.parked { tasks } else { 0 };
+                let waits_for_jobs =
+                    (state.after_jobs || state.after_tasks) && !state.parked && !state.holds.any();
+                let hindrance = if waits_for_jobs {
+                    Some("Waits for other jobs to end.".into())
+                } else {
+                    self.hindrance(id, job, state)
+                };
+                let reason = hindrance.unwrap_or_else(|| {
+                    let explain = obstacles.len() < MOST_EXPLAINED;
+                    let obstacle = obstacles.entry(job.class).or_insert_with(|| match explain {
+                        true => self.obstacle(
+                            &self.backlog.class(job.class).needs,
+                            &job.spec.request,
+                            now,
+                        ),
+                        false => "Waits for resources.".into(),
+                    });
+                    obstacle.clone()
+                });
+                reasons.entry(reason).or_insert((0, id)).0 += tasks;
+            }
+        }
+        summary.reasons = reasons
+            .into_iter()
+            .map(|(reason, (tasks, job))| WaitingFor { reason, tasks, job })
+            .collect();
+        summary
+            .reasons
+            .sort_by_key(|each| std::cmp::Reverse(each.tasks));
+        summary.reasons.truncate(MOST_EXPLAINED);
+        summary
+    }
+
+    /// What keeps tasks waiting whatever room there is.
+    fn hindrance(&self, id: JobId, job: &Job, state: WaitState) -> Option<String> {
+        Some(match state {
+            WaitState { parked: true, .. } => {
+                let (reason, _) = job.progress.parked().first()?;
+                format!(
+                    "Is in the error state: {reason}. It runs again once that state is cleared."
+                )
+            }
+            WaitState { holds, .. } if holds.any() => "Is on hold until it is released.".into(),
+            WaitState {
+                after_jobs: true, ..
+            } => {
+                let mut others = self.dependencies.predecessors(id, &job.spec);
+                let first = others.next()?;
+                let more = if others.any(|other| other != first) {
+                    " and others"
+                } else {
+                    ""
+                };
+                format!("Waits for job {first}{more} to end.")
+            }
+            WaitState {
+                after_tasks: true, ..
+            } => "Waits for the matching tasks of an earlier array to end.".into(),
+            WaitState { deferred: true, .. } => {
+                "Waits for the start time that it asked for.".into()
+            }
+            _ if job.startable() == 0 => {
+                format!(
+                    "May run only {} at a time.",
+                    counted(job.spec.max_running?.into(), "task")
+                )
+            }
+            _ => return None,
+        })
+    }
+
+    /// Why a request that nothing else hinders has not started.
+    pub(super) fn obstacle(&self, needs: &[Need], request: &Request, now: Time) -> String {
+        if self.cluster.paused {
+            return "The cluster is stopped or stopping. Jobs run again once it is started.".into();
+        }
+        if let Some(reason) = self.never(needs, request, now) {
+            return reason;
+        }
+        let hosts = self
+            .nodes
+            .values()
+            .filter(|member| member.takes_work())
+            .map(|member| &*member.host);
+        let wait = match self.nearest_miss(needs, &self.floor, hosts, now) {
+            Some(Miss::InUse(Shortage {
+                reserved_for: Some(job),
+                ..
+            })) => {
+                return format!(
+                    "The free room is reserved for job {job}. With a limit on its run time it might slip in first."
+                );
+            }
+            Some(Miss::InUse(Shortage {
+                account,
+                wanted,
+                limit,
+                ..
+            })) if account.is_shared() => {
+                let [wanted, used, limit] = [wanted, self.floor.used(account), limit]
+                    .map(|amount| self.amount(account, amount));
+                return format!(
+                    "Needs {wanted}, and {} has {used} in use of {limit}.",
+                    self.keeper(account)
+                );
+            }
+            Some(Miss::InUse(Shortage {
+                account, wanted, ..
+            })) => match account {
+                Account::Quota { .. } => {
+                    format!("Waits for a node with room under {}.", self.keeper(account))
+                }
+                _ => format!(
+                    "Waits for a node with {} free.",
+                    self.amount(account, wanted)
+                ),
+            },
+            Some(Miss::Nothing) => format!(
+                "Waits for {} to be free at once.",
+                counted(request.min_slots().into(), "slot")
+            ),
+            Some(Miss::Disabled) => "Every queue that could take it is disabled.".into(),
+            _ => "Waits for a node that can take it.".into(),
+        };
+        [wait]
+            .into_iter()
+            .chain(self.outlook())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// What the fleet is doing about jobs that wait for nodes.
+    fn outlook(&self) -> Option<String> {
+        let booting = self
+            .nodes()
+            .filter(|node| node.phase <= Phase::Booting && node.runs_jobs)
+            .count();
+        if booting > 0 {
+            return Some(format!("{} on the way.", counted(booting as i64, "node")));
+        }
+        let pools = &self.cluster.pools;
+        if let Some((pool, pause)) = pools
+            .iter()
+            .find_map(|pool| Some((pool, pool.pause.as_ref()?)))
+        {
+            return Some(format!(
+                "Pool {} is paused: {}.",
+                pool.configured.name, pause.reason
+            ));
+        }
+        for member in self
+            .nodes
+            .values()
+            .filter(|member| member.node.phase == Phase::Ready && member.node.runs_jobs)
+        {
+            match &member.node.fault {
+                _ if !member.connected => return Some(format!("{} is silent.", member.node.name)),
+                Some(fault) => {
+                    return Some(format!("{} takes no work: {fault}.", member.node.name));
+                }
+                None => {}
+            }
+        }
+        let at_max = pools
+            .iter()
+            .all(|pool| self.nodes_in(pool).count() >= pool.max as usize);
+        (self.elastic && at_max && !pools.is_empty()).then(|| "Every pool is at its max.".into())
+    }
+
+    /// Why a request would not run even on an idle cluster that had grown as far as it may.
+    pub(super) fn never(&self, needs: &[Need], request: &Request, now: Time) -> Option<String> {
+        let mut at_best = WhatIf::at_best(self, now);
+        if at_best.fit(needs).is_some() {
+            return None;
+        }
+        at_best.imagine_all(needs);
+        let least = request.min_slots();
+        let hosts = at_best
+            .floor
+            .roomy()
+            .filter_map(|(rank, _)| at_best.floor.host(rank.node));
+        let miss = self.nearest_miss(needs, &at_best.floor, hosts.map(|host| &**host), now);
+        let largest = if self.elastic && !self.cluster.pools.is_empty() {
+            "the largest node any pool can launch"
+        } else {
+            "the largest node"
+        };
+        Some(match miss {
+            _ if needs.is_empty() => format!(
+                "{} has no access to that parallel environment.",
+                request.owner.name
+            ),
+            None => "The cluster has no node with a queue, and no pool that may launch one.".into(),
+            Some(Miss::Mismatch(mismatch)) => self.mismatch(mismatch, needs),
+            Some(Miss::TooSmall(limit, wanted, account)) => {
+                let keeper = match account {
+                    Account::Slots(_) | Account::Memory(_) | Account::Host(..) => largest.into(),
+                    _ => self.keeper(account),
+                };
+                let on_one_host = if matches!(account, Account::Slots(_)) {
+                    " on one host"
+                } else {
+                    ""
+                };
+                let [wanted, limit] = [wanted, limit].map(|amount| self.amount(account, amount));
+                format!("Needs {wanted}{on_one_host}; {keeper} has {limit}.")
+            }
+            Some(_) => match (at_best.search(needs, Size::Nearest), needs[0].allocation()) {
+                (Some(most), _) => format!(
+                    "Needs {least} slots; the cluster can give it at most {}.",
+                    most.slots()
+                ),
+                (None, Allocation::Fixed(each)) => {
+                    format!("Needs a multiple of {each} slots, since that many go on each host.")
+                }
+                (None, _) => "No queue that it asks for as its first can take it.".into(),
+            },
+        })
+    }
+
+    fn nearest_miss<'h>(
+        &self,
+        needs: &[Need],
+        floor: &Floor,
+        hosts: impl Iterator<Item = &'h crate::placement::Host>,
+        now: Time,
+    ) -> Option<Miss> {
+        let mut terms = Terms::default();
+        let instances =
+            hosts.flat_map(|host| host.instances.iter().map(move |instance| (host, instance)));
+        let pairs = instances
+            .flat_map(|(host, instance)| needs.iter().map(move |need| (need, host, instance)));
+        let misses = pairs.map(|(need, host, instance)| {
+            if let Err(mismatch) = terms.set(&self.site, need, host, instance) {
+                return Miss::Mismatch(mismatch);
+            }
+            let least = need.request.min_slots();
+            let here = match need.allocation() {
+                Allocation::OneHost => least,
+                Allocation::Fixed(each) => each,
+                Allocation::FillUp | Allocation::RoundRobin => 1,
+            };
+            let misses = terms.charges.iter().map(|charge| {
+                let (account, limit) = (charge.account, charge.limit);
+                let wanted = charge.amount(
+                    if account.is_shared() && !account.is_shared_quota() {
+                        least
+                    } else {
+                        here
+                    },
+                    true,
+                );
+                match floor.available(charge, terms.ends(now)) {
+                    _ if wanted > limit => Miss::TooSmall(limit, wanted, account),
+                    (available, reserved_for) if wanted > available => Miss::InUse(Shortage {
+                        reserved_for,
+                        account,
+                        wanted,
+                        limit,
+                    }),
+                    _ => Miss::Nothing,
+                }
+            });
+            // Of several shortages, one that a new node would not cure is the one to name.
+            let worst = misses.min_by_key(|miss| match miss {
+                Miss::TooSmall(..) => 0,
+                Miss::InUse(shortage) if shortage.account.is_shared() => 1,
+                Miss::InUse(shortage) => 2 + u8::from(shortage.reserved_for.is_some()),
+                _ => 4,
+            });
+            match worst.unwrap_or(Miss::Nothing) {
+                Miss::InUse(_) | Miss::Nothing if instance.disabled => Miss::Disabled,
+                miss => miss,
+            }
+        });
+        misses.max()
+    }
+
+    fn mismatch(&self, mismatch: Mismatch, needs: &[Need]) -> String {
+        let name = |index: Index| &self.site.resources[index as usize].name;
+        match mismatch {
+            Mismatch::QueueNotAsked => {
+                "No node that there is, or that a pool can launch, has a queue that it asks for."
+                    .into()
+            }
+            Mismatch::WrongKindOfJob => "No queue that it may use takes this kind of job.".into(),
+            Mismatch::NoEnvironment => {
+                "No queue that it may use lists its parallel environment.".into()
+            }
+            Mismatch::NoAccess => {
+                "Its owner or project has no access to any queue that it may use.".into()
+            }
+            Mismatch::MustAskFor(index) => format!(
+                "The queues that it may use take only jobs that ask for {}.",
+                name(index)
+            ),
+            Mismatch::Quota(set, rule, index) => format!(
+                "Asks for more {} than {} allows.",
+                name(index),
+                self.quota_name(set, rule)
+            ),
+            Mismatch::Resource(index, offered) => {
+                let resource = &self.site.resources[index as usize];
+                let wanted = needs[0]
+                    .want(index)
+                    .map(|want| show(resource, &want.value))
+                    .unwrap_or_default();
+                match offered.filter(|_| resource.kind != Kind::Flag) {
+                    Some(offered) => {
+                        let offered = show(resource, &Value::Amount(offered));
+                        format!(
+                            "Needs {}={wanted}; the most that a queue or node offers is {offered}.",
+                            resource.name
+                        )
+                    }
+                    None => format!(
+                        "Needs {}={wanted}, which no queue or node offers.",
+                        resource.name
+                    ),
+                }
+            }
+        }
+    }
+
+    /// Whose account it is, as the subject of a sentence.
+    fn keeper(&self, account: Account) -> String {
+        fn nth<T>(map: &BTreeMap<String, T>, index: Index) -> &str {
+            map.keys().nth(index as usize).map_or("", String::as_str)
+        }
+
+        match account {
+            Account::QueueSlots(_, queue) | Account::Queue(_, queue, _) => {
+                format!("queue {} on one node", nth(&self.site.queues, queue))
+            }
+            Account::Environment(index) => format!(
+                "parallel environment {}",
+                nth(&self.site.environments, index)
+            ),
+            Account::Quota { set, rule, .. } => self.quota_name(set, rule),
+            Account::Cluster(_) => "the cluster".into(),
+            Account::Slots(_) | Account::Memory(_) | Account::Host(..) => "the node".into(),
+        }
+    }
+
+    fn quota_name(&self, set: Index, rule: Index) -> String {
+        let set = &self.site.quotas[set as usize];
+        let name = set.rules[rule as usize]
+            .name
+            .clone()
+            .unwrap_or_else(|| (rule + 1).to_string());
+        format!("quota {}/{name}", set.name)
+    }
+
+    fn amount(&self, account: Account, amount: i64) -> String {
+        let resource = match account {
+            Account::Memory(_) => return bytes(amount),
+            Account::Slots(_) | Account::QueueSlots(..) | Account::Environment(_) => None,
+            Account::Host(_, index)
+            | Account::Queue(_, _, index)
+            | Account::Cluster(index)
+            | Account::Quota {
+                resource: index, ..
+            } => Some(&self.site.resources[index as usize]),
+        };
+        match resource.filter(|resource| resource.meaning != Meaning::Slots) {
+            Some(resource) => format!(
+                "{}={}",
+                resource.name,
+                show(resource, &Value::Amount(amount))
+            ),
+            None => counted(amount, "slot"),
+        }
+    }
+}
+
+fn show(resource: &Resource, value: &Value) -> String {
+    match (value, resource.kind) {
+        (Value::Text(text), _) => text.clone(),
+        (Value::Flag(set), _) => set.to_string(),
+        (Value::Amount(Value::UNLIMITED), _) => "no limit".into(),
+        (Value::Amount(amount), Kind::Memory) => bytes(*amount),
+        (Value::Amount(seconds), Kind::Time) => format!(
+            "{}:{:02}:{:02}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        ),
+        (Value::Amount(amount), Kind::Real) => {
+            (*amount as f64 / Value::REAL_ONE as f64).to_string()
+        }
+        (Value::Amount(amount), _) => amount.to_string(),
+    }
+}
+
+/// Rounded down, so that a user who asks for the amount shown gets it.
+fn bytes(amount: i64) -> String {
+    let units = [(40, "T"), (30, "G"), (20, "M"), (10, "K")];
+    let (shift, unit) = units
+        .into_iter()
+        .find(|(shift, _)| amount >> shift > 0)
+        .unwrap_or((0, " bytes"));
+    let hundredths = (i128::from(amount) * 100) >> shift;
+    format!("{}{unit}", hundredths as f64 / 100.0)
+}
+
+fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

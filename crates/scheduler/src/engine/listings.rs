@@ -1,0 +1,147 @@
+//! Jobs and nodes, as rows for commands to print.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::Scheduler;
+use super::dependencies::task_predecessors;
+use super::nodes::Member;
+use crate::placement::Account;
+use crate::{
+    Blob, Job, JobDetails, JobId, JobRow, Listing, NodeRow, Phase, RunRow, Selection, Standing,
+    Time, User,
+};
+
+/// An array can have millions of parked tasks, and the first ones tell the story.
+const MOST_ERRORS: usize = 1000;
+
+impl Scheduler {
+    /// The jobs of the users whose names match, or of the caller if there are no patterns.
+    pub fn listing(&self, owners: &[String], running_only: bool, caller: &User) -> Listing {
+        let mut listing = Listing::default();
+        let mut indexes = FxHashMap::default();
+        for (id, job) in self
+            .jobs_of(owners, caller)
+            .filter(|(_, job)| !running_only || !job.running.is_empty())
+        {
+            let request = *indexes.entry(job.class).or_insert_with(|| {
+                listing.requests.push(job.spec.request.clone());
+                listing.requests.len() as u32 - 1
+            });
+            listing.jobs.push(self.job_row(id, job, request));
+        }
+        listing
+    }
+
+    fn job_row(&self, id: JobId, job: &Job, request: u32) -> JobRow {
+        let tasks = job.spec.task_range();
+        let running = job.running.iter().map(|(position, run)| {
+            let running = &self.runs[run];
+            RunRow {
+                run: running.run.clone(),
+                holds: job.progress.holds(*position),
+                usage: running.usage,
+            }
+        });
+        JobRow {
+            id,
+            name: job.spec.name.clone(),
+            request,
+            submitted: job.submitted,
+            tasks: job.spec.tasks,
+            waiting: job
+                .waiting_by_state()
+                .iter()
+                .map(|(state, positions)| (*state, tasks.ranges(positions)))
+                .collect(),
+            running: running.collect(),
+        }
+    }
+
+    pub fn details(&self, selection: &Selection, caller: &User, now: Time) -> Vec<JobDetails> {
+        let ids: BTreeSet<JobId> = self
+            .select(selection, caller)
+            .into_iter()
+            .flat_map(|(_, ids)| ids)
+            .collect();
+        ids.into_iter()
+            .map(|id| self.details_of(id, caller, now))
+            .collect()
+    }
+
+    fn details_of(&self, id: JobId, caller: &User, now: Time) -> JobDetails {
+        let job = &self.jobs[&id];
+        let mut spec = job.spec.clone();
+        spec.script = Blob::default();
+        if spec.request.owner.uid != caller.uid && !self.site.is_manager(caller) {
+            spec.environment = Blob::default();
+        }
+        let tasks = spec.task_range();
+        let parked = job.progress.parked().iter();
+        let errors = parked.flat_map(|(reason, positions)| {
+            positions
+                .iter()
+                .map(|at| (tasks.number(at), reason.clone()))
+        });
+        let mut errors: Vec<(u32, String)> = errors.take(MOST_ERRORS).collect();
+        errors.sort();
+        JobDetails {
+            row: self.job_row(id, job, 0),
+            predecessors: BTreeSet::from_iter(self.dependencies.predecessors(id, &spec))
+                .into_iter()
+                .collect(),
+            task_predecessors: task_predecessors(&spec)
+                .filter(|other| self.jobs.contains_key(other))
+                .collect(),
+            successors: self.dependencies.successors(id).into_iter().collect(),
+            task_successors: self.dependencies.task_successors(id),
+            errors,
+            reasons: self.reasons(id, now),
+            spec,
+        }
+    }
+
+    /// `None` once the job has left the queue.
+    pub fn standing(&self, id: JobId) -> Option<Standing> {
+        let job = self.jobs.get(&id)?;
+        let parked = job.progress.parked();
+        Some(Standing {
+            running: job.running.len() as u32,
+            waiting: job.progress.waiting.len(),
+            parked: parked.iter().map(|(_, tasks)| tasks.len()).sum(),
+            error: parked.first().map(|(reason, _)| reason.clone()),
+        })
+    }
+
+    /// In order of id.
+    pub fn node_rows(&self) -> Vec<NodeRow> {
+        self.nodes
+            .values()
+            .map(|member| self.node_row(member))
+            .collect()
+    }
+
+    pub(super) fn node_row(&self, member: &Member) -> NodeRow {
+        let node = &member.node;
+        let idle = node.phase == Phase::Ready && member.runs.is_empty();
+        let grants = member
+            .runs
+            .iter()
+            .flat_map(|run| &self.runs[run].run.grants);
+        NodeRow {
+            node: node.clone(),
+            silent_since: (member.has_joined() && !member.connected).then_some(member.last_heard),
+            slots: if node.runs_jobs { member.host.slots } else { 0 },
+            slots_used: grants
+                .filter(|grant| grant.node == node.id)
+                .map(|grant| grant.slots)
+                .sum(),
+            memory_reserved: self.floor.used(Account::Memory(node.id)).unsigned_abs(),
+            tasks: member.runs.len() as u32,
+            idle_since: idle.then_some(member.last_used),
+            load: member.load,
+            confinement: member.confinement.clone(),
+        }
+    }
+}

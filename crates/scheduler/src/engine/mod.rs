@@ -1,0 +1,200 @@
+//! The state machine. Its methods take an event and the time; [`Outbox`] says what must follow.
+//!
+//! A driver applies a batch of events, calls [`Scheduler::schedule`] once, stores what the outbox
+//! names, and only then sends the orders and replies.
+
+mod actions;
+mod admission;
+mod backlog;
+mod demand;
+mod dependencies;
+mod explain;
+mod jobs;
+mod listings;
+mod nodes;
+mod offers;
+mod pass;
+mod pools;
+mod runs;
+mod site;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use backlog::ClassId;
+pub use demand::{Demand, PoolDemand};
+pub use nodes::{Joining, MASTER};
+
+use crate::placement::Floor;
+use crate::{
+    Job, JobId, JobSpec, LastIds, Node, NodeId, Order, Pool, PoolState, Progress, Record, Run,
+    RunId, Site, Time,
+};
+
+/// What changed since it was last taken. An id whose item no longer exists means a deletion.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    /// Jobs that are new, altered or gone. Their progress has changed too.
+    pub jobs: BTreeSet<JobId>,
+    /// Jobs of which only the progress has changed.
+    pub progress: BTreeSet<JobId>,
+    pub runs: BTreeSet<RunId>,
+    pub nodes: BTreeSet<NodeId>,
+    pub site: bool,
+    pub cluster: bool,
+    pub records: Vec<Record>,
+    /// For nodes that are connected. One that is not learns what it missed when it joins again.
+    pub orders: Vec<(NodeId, Order)>,
+}
+
+impl Outbox {
+    /// Whether there is nothing to store.
+    pub fn is_unchanged(&self) -> bool {
+        let ids = self.jobs.len() + self.progress.len() + self.runs.len() + self.nodes.len();
+        ids == 0 && !self.site && !self.cluster
+    }
+}
+
+/// What is kept of the cluster as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    pub pools: Vec<PoolState>,
+    /// Starts no task and launches no node.
+    pub paused: bool,
+    /// Queues that were disabled as a whole, and so are on nodes that join later too.
+    pub disabled: BTreeSet<String>,
+}
+
+/// All that a scheduler is rebuilt from.
+#[derive(Debug, Default)]
+pub struct Stored {
+    pub site: Site,
+    pub cluster: Cluster,
+    pub last: LastIds,
+    pub nodes: Vec<Node>,
+    /// In order of id, with the time of each submit.
+    pub jobs: Vec<(JobId, JobSpec, Time, Progress)>,
+    pub runs: Vec<Run>,
+}
+
+/// What comes from the cluster's config, and so may differ from one start to the next.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub pools: Vec<Pool>,
+    /// Whether the queue can make pools grow past their `min`.
+    pub elastic: bool,
+    pub master_runs_jobs: bool,
+    /// How long a silent node keeps its tasks.
+    pub lease: Duration,
+}
+
+#[derive(Debug)]
+pub struct Scheduler {
+    site: Site,
+    cluster: Cluster,
+    elastic: bool,
+    lease: Duration,
+    last: LastIds,
+    jobs: BTreeMap<JobId, Box<Job>>,
+    runs: BTreeMap<RunId, runs::Running>,
+    nodes: BTreeMap<NodeId, nodes::Member>,
+    floor: Floor,
+    backlog: backlog::Backlog,
+    dependencies: dependencies::Dependencies,
+    /// Jobs whose start time has not come.
+    deferred: BTreeSet<(Time, JobId)>,
+    /// When the lease of each silent node ends.
+    leases: BTreeMap<NodeId, Time>,
+    out: Outbox,
+}
+
+impl Scheduler {
+    /// Every node starts out silent, with a fresh lease.
+    pub fn new(stored: Stored, setup: Setup, now: Time) -> Self {
+        let mut scheduler = Self {
+            site: stored.site,
+            cluster: stored.cluster,
+            elastic: setup.elastic,
+            lease: setup.lease,
+            last: stored.last,
+            jobs: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+            floor: Floor::default(),
+            backlog: backlog::Backlog::default(),
+            dependencies: dependencies::Dependencies::default(),
+            deferred: BTreeSet::new(),
+            leases: BTreeMap::new(),
+            out: Outbox::default(),
+        };
+        scheduler.configure_pools(setup.pools);
+        scheduler.restore_nodes(stored.nodes, setup.master_runs_jobs, now);
+        scheduler.restore_jobs(stored.jobs, stored.runs, now);
+        scheduler
+    }
+
+    pub fn take_outbox(&mut self) -> Outbox {
+        std::mem::take(&mut self.out)
+    }
+
+    /// Whether anything has happened, since the outbox was taken, that could change the demand.
+    pub fn has_changed(&self) -> bool {
+        !self.out.is_unchanged()
+    }
+
+    /// When [`Self::schedule`] must be called even if nothing has happened.
+    pub fn next_deadline(&self) -> Time {
+        let start = self.deferred.first().map(|(time, _)| time);
+        let pauses = self
+            .cluster
+            .pools
+            .iter()
+            .filter_map(|pool| Some(&pool.pause.as_ref()?.until));
+        start
+            .into_iter()
+            .chain(self.leases.values())
+            .chain(pauses)
+            .copied()
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn last_ids(&self) -> LastIds {
+        self.last
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(Box::as_ref)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &Job)> {
+        self.jobs.iter().map(|(id, job)| (*id, job.as_ref()))
+    }
+
+    pub fn run(&self, id: RunId) -> Option<&Run> {
+        self.runs.get(&id).map(|running| &running.run)
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.values().map(|running| &running.run)
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id).map(|member| &member.node)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values().map(|member| &member.node)
+    }
+}

@@ -1,0 +1,168 @@
+//! One scheduling pass: classes take turns until none fits, and wide jobs hold their ground.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+use super::Scheduler;
+use super::backlog::{Class, ClassId, Place, Turn};
+use crate::placement::{Debit, Search, Size};
+use crate::{JobId, NodeId, Time};
+
+/// How long later jobs may overtake the job at the head of the queue before it gets a reservation.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Each one costs a look at every running task.
+const MOST_RESERVATIONS: usize = 16;
+
+impl Class {
+    pub fn may_reserve(&self, at_head: bool, now: Time) -> bool {
+        let starving = at_head && self.overtaken.is_some_and(|since| since + PATIENCE <= now);
+        !self.quota_blocked && (self.request.reserve || starving)
+    }
+}
+
+/// What one pass has learnt so far.
+#[derive(Default)]
+struct Pass {
+    /// Classes that did not fit, and that no later task has overtaken yet.
+    passed_over: Vec<ClassId>,
+    /// Those of them whose reservations are due. They are made only if a later job could use the room.
+    reserving: Vec<Turn>,
+    /// What the reservations that were made will take.
+    reserved: Vec<Vec<Debit>>,
+    /// Whether a job has its reservation for having waited, which only one may.
+    head_is_taken: bool,
+}
+
+impl Scheduler {
+    /// Acts on what has fallen due, and starts every task that can start.
+    pub fn schedule(&mut self, now: Time) {
+        self.release_deferred(now);
+        self.expire_leases(now);
+        self.end_pauses(now);
+        self.open_gates();
+        if self.cluster.paused || !self.backlog.stirred {
+            return;
+        }
+        let mut roomier = std::mem::take(&mut self.backlog.roomier);
+        roomier.sort_unstable();
+        roomier.dedup();
+        self.floor.clear_reservations();
+
+        let mut pass = Pass::default();
+        let mut turns: BinaryHeap<Reverse<(Turn, Option<Place>)>> = self
+            .backlog
+            .first_turns(now)
+            .map(|turn| Reverse((turn, None)))
+            .collect();
+        while !self.floor.is_full()
+            && let Some(Reverse((turn, mut passed))) = turns.pop()
+        {
+            if !self.take_turn(turn, &roomier, &mut pass, now) {
+                passed = Some(turn.place());
+            }
+            let next = self.backlog.next_turn(turn.user, passed, now);
+            turns.extend(next.map(|turn| Reverse((turn, passed))));
+        }
+        self.backlog.stirred = false;
+    }
+
+    /// Whether a task started.
+    fn take_turn(&mut self, turn: Turn, roomier: &[NodeId], pass: &mut Pass, now: Time) -> bool {
+        let asleep = self.backlog.class(turn.class).asleep;
+        if !asleep || !roomier.is_empty() {
+            for earlier in std::mem::take(&mut pass.reserving) {
+                self.reserve(earlier, &mut pass.reserved, now);
+            }
+            if self.try_to_start(turn.job, asleep.then_some(roomier), now) {
+                self.backlog.class_mut(turn.class).overtaken = None;
+                for class in pass.passed_over.drain(..) {
+                    self.backlog.class_mut(class).overtaken.get_or_insert(now);
+                }
+                return true;
+            }
+        }
+        let class = self.backlog.class(turn.class);
+        let asked = class.request.reserve;
+        if class.may_reserve(!pass.head_is_taken, now)
+            && pass.reserved.len() + pass.reserving.len() < MOST_RESERVATIONS
+            && self.could_run(turn.class, now)
+        {
+            pass.head_is_taken |= !asked;
+            pass.reserving.push(turn);
+        }
+        pass.passed_over.push(turn.class);
+        false
+    }
+
+    fn could_run(&mut self, id: ClassId, now: Time) -> bool {
+        let class = self.backlog.class(id);
+        let could = class
+            .could_run
+            .unwrap_or_else(|| self.never(&class.needs, &class.request, now).is_none());
+        self.backlog.class_mut(id).could_run = Some(could);
+        could
+    }
+
+    pub(super) fn start_at_once(&mut self, job: JobId, now: Time) -> bool {
+        !self.cluster.paused && self.jobs[&job].startable() > 0 && self.try_to_start(job, None, now)
+    }
+
+    /// Starts the job's next task, or puts its class to sleep on what is in the way.
+    fn try_to_start(&mut self, job: JobId, changed: Option<&[NodeId]>, now: Time) -> bool {
+        let id = self.jobs[&job].class;
+        let mut search = Search::new(&self.site, &self.floor, now);
+        let needs = &self.backlog.class(id).needs;
+        let found = search.any(needs, Size::MostThatFits, changed);
+        let found = found.map(|(need, placement)| {
+            (
+                need.environment.as_ref().map(|each| each.name.clone()),
+                placement,
+            )
+        });
+        // A sleeping class must hear of every account that was short, also on its way to a start.
+        self.backlog.wait_for(id, &search.short);
+        let class = self.backlog.class_mut(id);
+        if let Some((environment, placement)) = found {
+            class.asleep &= !search.met_reservation;
+            class.quota_blocked = false;
+            self.start(job, environment, placement, now);
+            return true;
+        }
+        // Reservations are made anew in each pass, and nothing announces their end.
+        class.asleep = !search.met_reservation;
+        class.quota_blocked |= search.short.iter().any(|account| account.is_shared_quota());
+        false
+    }
+
+    /// Finds when and where a job will fit as running tasks end, and keeps that room for it.
+    fn reserve(&mut self, turn: Turn, reserved: &mut Vec<Vec<Debit>>, now: Time) {
+        let needs = &self.backlog.class(turn.class).needs;
+        let mut future = self.floor.clone();
+        future.clear_reservations();
+        reserved
+            .iter()
+            .for_each(|debits| future.debit(debits, Time::NEVER));
+        // Tasks with no limit go oldest first, so that the same room is chosen pass after pass.
+        let mut ending: Vec<_> = self.runs.values().collect();
+        ending.sort_by_key(|running| running.ends);
+        for running in ending {
+            future.credit(
+                running
+                    .debits
+                    .iter()
+                    .filter(|debit| !debit.account.is_shared_quota()),
+            );
+            let nodes: Vec<NodeId> = running.run.grants.iter().map(|grant| grant.node).collect();
+            let found = Search::new(&self.site, &future, now).any(needs, Size::Least, Some(&nodes));
+            if let Some((_, placement)) = found {
+                future.debit(&placement.debits, Time::NEVER);
+                self.floor
+                    .reserve(turn.job, running.ends, &placement.debits, &future);
+                reserved.push(placement.debits);
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! Pools: naming their nodes, learning their shape, and pausing those that keep failing.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::Scheduler;
+use crate::{Automatic, HostGroup, Node, NodeId, Pause, Phase, Pool, PoolState, Refusal, Time};
+
+/// Launches in a row that may fail before a pool stops trying.
+const MOST_FAILURES: u32 = 3;
+
+/// The wait after each earlier failure.
+const RETRY: Duration = Duration::from_secs(10);
+
+/// The wait of a pool whose failures heal by themselves, as a lack of capacity does.
+const COOL_DOWN: Duration = Duration::from_secs(600);
+
+/// Far more than any account's quota. It stops a slip of the finger.
+const MOST_NODES: usize = 10_000;
+
+impl Scheduler {
+    /// What was learnt of a pool, or done to it by hand, holds until its config changes.
+    pub(super) fn configure_pools(&mut self, pools: Vec<Pool>) {
+        let stored = std::mem::take(&mut self.cluster.pools);
+        for pool in pools {
+            let group = format!("@{}", pool.name);
+            if !stored
+                .iter()
+                .any(|state| state.configured.name == pool.name)
+                && !self.site.host_groups.contains_key(&group)
+            {
+                let automatic = Some(Automatic::Pool(pool.name.clone()));
+                self.site.host_groups.insert(
+                    group,
+                    HostGroup {
+                        automatic,
+                        ..HostGroup::default()
+                    },
+                );
+                self.out.site = true;
+            }
+            let known = stored
+                .iter()
+                .find(|state| state.configured == pool)
+                .cloned();
+            let (min, max) = (pool.min, pool.max);
+            self.cluster.pools.push(known.unwrap_or(PoolState {
+                configured: pool,
+                min,
+                max,
+                ..PoolState::default()
+            }));
+        }
+        self.out.cluster = true;
+    }
+
+    fn pool_of(&self, node: NodeId) -> Option<usize> {
+        let name = self.node(node)?.pool.as_ref()?;
+        self.cluster
+            .pools
+            .iter()
+            .position(|pool| pool.configured.name == *name)
+    }
+
+    fn pool_mut(&mut self, index: usize) -> &mut PoolState {
+        self.out.cluster = true;
+        &mut self.cluster.pools[index]
+    }
+
+    pub(super) fn is_spot(&self, node: NodeId) -> bool {
+        self.pool_of(node)
+            .is_some_and(|index| self.cluster.pools[index].configured.spot)
+    }
+
+    pub fn nodes_in(&self, pool: &PoolState) -> impl Iterator<Item = &Node> {
+        self.nodes()
+            .filter(|node| node.pool.as_ref() == Some(&pool.configured.name))
+    }
+
+    /// The names that new nodes get, lowest first.
+    pub(super) fn free_names(&self) -> impl Iterator<Item = String> {
+        let taken: FxHashSet<&str> = self.nodes().map(|node| node.name.as_str()).collect();
+        (1_u32..)
+            .map(|number| format!("node{number:03}"))
+            .filter(move |name| !taken.contains(name.as_str()))
+    }
+
+    /// A node of a pool as it is expected to be, not yet in the table.
+    pub(super) fn planned_node(&self, pool: usize, name: String) -> Node {
+        let pool = &self.cluster.pools[pool];
+        Node {
+            name,
+            pool: Some(pool.configured.name.clone()),
+            shape: pool.shape().clone(),
+            runs_jobs: true,
+            disabled: self.cluster.disabled.clone(),
+            ..Node::default()
+        }
+    }
+
+    /// Names new nodes of a pool, for the provider to launch together.
+    pub fn request_nodes(
+        &mut self,
+        pool: usize,
+        count: u32,
+        pinned: bool,
+        now: Time,
+    ) -> Vec<NodeId> {
+        let launch = NodeId(self.last.node.0 + 1);
+        let names: Vec<String> = self.free_names().take(count as usize).collect();
+        let nodes = names.into_iter().map(|name| {
+            self.add_node(
+                Node {
+                    pinned,
+                    launch,
+                    ..self.planned_node(pool, name)
+                },
+                now,
+            )
+        });
+        nodes.collect()
+    }
+
+    /// Adds nodes by hand to the named pool or the first, and gives the pool a fresh start.
+    pub fn add_nodes(
+        &mut self,
+        name: Option<&str>,
+        count: u32,
+        now: Time,
+    ) -> Result<(usize, Vec<NodeId>), Refusal> {
+        let names: Vec<&str> = self
+            .cluster
+            .pools
+            .iter()
+            .map(|pool| pool.configured.name.as_str())
+            .collect();
+        let problem = match names
+            .iter()
+            .position(|known| name.is_none_or(|name| name == *known))
+        {
+            _ if self.cluster.paused => "the cluster is stopped or stopping; start it first".into(),
+            _ if self.nodes.len() + count as usize > MOST_NODES => {
+                format!("a cluster can have at most {MOST_NODES} nodes")
+            }
+            None if names.is_empty() => {
+                "the cluster has no pool to add nodes to; give its template one".into()
+            }
+            None => format!(
+                "there is no pool {:?}; the pools are {}",
+                name.unwrap_or_default(),
+                names.join(", ")
+            ),
+            Some(index) => {
+                self.forgive(index);
+                return Ok((index, self.request_nodes(index, count, true, now)));
+            }
+        };
+        Err(Refusal::Invalid(problem))
+    }
+
+    /// Drains workers by name. Also returns the pools whose `min` came down so that they stay gone.
+    pub fn remove_nodes(
+        &mut self,
+        names: &[String],
+        requeue: bool,
+        now: Time,
+    ) -> Result<(Vec<NodeId>, Vec<usize>), Refusal> {
+        let ids = names
+            .iter()
+            .map(|name| self.worker_named(name))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut lowered = Vec::new();
+        for &id in &ids {
+            let counted = self.nodes[&id].node.counts_towards_min();
+            self.drain(id, "removed by hand".into(), now);
+            if requeue {
+                self.requeue_runs_on(id, now);
+            }
+            let Some(index) = self.pool_of(id).filter(|_| counted) else {
+                continue;
+            };
+            let left = self
+                .nodes_in(&self.cluster.pools[index])
+                .filter(|node| node.counts_towards_min())
+                .count();
+            let pool = self.pool_mut(index);
+            if left < pool.min as usize {
+                // A pool of a fixed size stays one.
+                pool.max -= u32::from(pool.min == pool.max);
+                pool.min -= 1;
+                lowered.push(index);
+            }
+        }
+        lowered.sort_unstable();
+        lowered.dedup();
+        self.backlog.doubt_all();
+        Ok((ids, lowered))
+    }
+
+    fn worker_named(&self, name: &str) -> Result<NodeId, Refusal> {
+        let workers = || self.nodes().filter(|node| node.pool.is_some());
+        workers()
+            .find(|node| node.name == name)
+            .map(|node| node.id)
+            .ok_or_else(|| {
+                let known: Vec<&str> = workers().map(|node| node.name.as_str()).take(20).collect();
+                Refusal::Invalid(match (name, known.as_slice()) {
+                    (super::MASTER, _) => {
+                        "the master cannot be removed; stop or terminate the cluster instead".into()
+                    }
+                    (_, []) => format!("there is no node {name:?}; the cluster has no workers"),
+                    _ => format!(
+                        "there is no node {name:?}; the workers are {}",
+                        known.join(", ")
+                    ),
+                })
+            })
+    }
+
+    /// A real node offers less than its type advertises, and plans must go by what it does.
+    pub(super) fn learn_from(&mut self, node: NodeId) {
+        self.backlog.doubt_all();
+        if let Some(index) = self.pool_of(node) {
+            let shape = self.nodes[&node].node.shape.clone();
+            self.pool_mut(index).seen = Some(shape);
+            self.forgive(index);
+        }
+    }
+
+    fn forgive(&mut self, pool: usize) {
+        let pool = self.pool_mut(pool);
+        (pool.failures, pool.pause) = (0, None);
+    }
+
+    /// A node will not join. If it was launched with others, they count as one failure.
+    pub fn node_failed(&mut self, id: NodeId, reason: &str, passing: bool, now: Time) {
+        let Some(node) = self.node(id).filter(|node| node.phase <= Phase::Booting) else {
+            return;
+        };
+        let launch = node.launch;
+        self.node_reached(id, reason.into(), now);
+        self.retire(id, reason.into(), now);
+        let Some(pool) = self.pool_of(id).map(|index| self.pool_mut(index)) else {
+            return;
+        };
+        pool.failures += u32::from(pool.failed_launch != launch || pool.failures == 0);
+        pool.failed_launch = launch;
+        pool.pause = Some(match pool.failures {
+            ..MOST_FAILURES => Pause {
+                reason: reason.into(),
+                until: now + RETRY,
+            },
+            failures => Pause {
+                reason: format!("{failures} launches in a row failed; the last: {reason}"),
+                until: if passing {
+                    now + COOL_DOWN
+                } else {
+                    Time::NEVER
+                },
+            },
+        });
+    }
+
+    pub(super) fn end_pauses(&mut self, now: Time) {
+        for pool in &mut self.cluster.pools {
+            self.out.cluster |= pool.pause.take_if(|pause| pause.until <= now).is_some();
+        }
+    }
+
+    /// Starts no more tasks and drains every worker. With `requeue`, running tasks are put back.
+    pub fn pause(&mut self, requeue: bool, now: Time) {
+        (self.cluster.paused, self.out.cluster) = (true, true);
+        for id in self.nodes.keys().copied().collect::<Vec<_>>() {
+            self.drain(id, "the cluster is stopping".into(), now);
+            if requeue {
+                self.requeue_runs_on(id, now);
+            }
+        }
+    }
+
+    /// Gives every pool a fresh start, and after a pause its configured size.
+    pub fn resume(&mut self) {
+        let was_paused = std::mem::take(&mut self.cluster.paused);
+        for index in 0..self.cluster.pools.len() {
+            self.forgive(index);
+            let pool = self.pool_mut(index);
+            if was_paused {
+                (pool.min, pool.max) = (pool.configured.min, pool.configured.max);
+            }
+        }
+        (self.out.cluster, self.backlog.stirred) = (true, true);
+    }
+}

@@ -1,0 +1,409 @@
+//! Finds hosts for one task of a need. It changes nothing: the caller debits what it is given.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::floor::Rank;
+use super::{Account, Debit, Floor, Host, Instance, Need, Terms};
+use crate::{Allocation, NodeId, Site, SlotRange, Time};
+
+/// Which of a need's sizes to look for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Size {
+    MostThatFits,
+    Least,
+    /// The most that fits up to the least, even if the need could not use so few.
+    Nearest,
+}
+
+#[derive(Debug)]
+pub(crate) struct Placement {
+    /// The task runs on the first.
+    pub shares: Vec<Share>,
+    pub debits: Vec<Debit>,
+    pub ends: Time,
+}
+
+#[derive(Debug)]
+pub(crate) struct Share {
+    pub host: Arc<Host>,
+    instance: usize,
+    pub slots: u32,
+    terms: Terms,
+}
+
+impl Share {
+    pub fn instance(&self) -> &Instance {
+        &self.host.instances[self.instance]
+    }
+}
+
+impl Placement {
+    fn of(shares: Vec<Share>, now: Time) -> Self {
+        let debits = shares.iter().enumerate().flat_map(|(index, share)| {
+            share
+                .terms
+                .charges
+                .iter()
+                .map(move |charge| charge.debit(share.slots, index == 0))
+        });
+        let debits = debits.filter(|debit| debit.amount > 0).collect();
+        let ends = shares
+            .first()
+            .map_or(Time::NEVER, |first| first.terms.ends(now));
+        Self {
+            shares,
+            debits,
+            ends,
+        }
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.shares.iter().map(|share| share.slots).sum()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.shares.iter().map(|share| share.host.id)
+    }
+}
+
+impl Terms {
+    pub fn ends(&self, started: Time) -> Time {
+        self.run_time.map_or(Time::NEVER, |limit| started + limit)
+    }
+}
+
+/// Lower is better: unmet soft wishes, then the queue's order.
+type Preference = (usize, u32);
+
+pub(crate) struct Search<'a> {
+    site: &'a Site,
+    floor: &'a Floor,
+    now: Time,
+    /// The shared accounts that stood in the way. A failed search may succeed once one frees.
+    pub short: Vec<Account>,
+    /// Whether a reservation stood in the way.
+    pub met_reservation: bool,
+    /// What the shares chosen so far take from shared accounts.
+    taken: FxHashMap<Account, i64>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(site: &'a Site, floor: &'a Floor, now: Time) -> Self {
+        Self {
+            site,
+            floor,
+            now,
+            short: Vec::new(),
+            met_reservation: false,
+            taken: FxHashMap::default(),
+        }
+    }
+
+    /// Places the first of the needs that fits.
+    ///
+    /// With `changed`, the caller knows that it fitted nowhere until those nodes gained room.
+    pub fn any<'n>(
+        &mut self,
+        needs: &'n [Need],
+        size: Size,
+        changed: Option<&[NodeId]>,
+    ) -> Option<(&'n Need, Placement)> {
+        needs
+            .iter()
+            .find_map(|need| Some((need, self.place(need, size, changed)?)))
+    }
+
+    fn place(&mut self, need: &Need, size: Size, changed: Option<&[NodeId]>) -> Option<Placement> {
+        let sizes = Sizes::of(need, size)?;
+        let floor = self.floor;
+        let shares = match (need.allocation(), changed) {
+            (_, Some([])) => return None,
+            (Allocation::OneHost, Some(nodes)) => {
+                vec![self.on_one_host(need, &sizes, floor.roomy_among(nodes).into_iter())?]
+            }
+            (Allocation::OneHost, None) => vec![self.on_one_host(need, &sizes, floor.roomy())?],
+            _ => self.across_hosts(need, &sizes)?,
+        };
+        Some(Placement::of(shares, self.now))
+    }
+
+    fn on_one_host(
+        &mut self,
+        need: &Need,
+        sizes: &Sizes,
+        hosts: impl Iterator<Item = (Rank, i64)>,
+    ) -> Option<Share> {
+        let ideal: Preference = (0, self.first_order());
+        let least_memory = need.memory(sizes.least);
+        let mut best: Option<((Preference, Reverse<u32>), Share)> = None;
+        let mut terms = Terms::default();
+        for (rank, free_memory) in hosts {
+            let to_beat = match &best {
+                Some(((preference, _), share)) if *preference == ideal => share.slots,
+                _ => 0,
+            };
+            if to_beat == sizes.most {
+                break;
+            }
+            if rank.free_slots < sizes.least.max(to_beat + 1) || free_memory < least_memory {
+                continue;
+            }
+            let host = self.floor.host(rank.node)?;
+            for (index, instance) in host.instances.iter().enumerate() {
+                if !self.takes(need, host, instance, &mut terms)
+                    || !instance.is_among(host, &need.request.first_queues)
+                {
+                    continue;
+                }
+                let room = self.room(&terms, 0, true, sizes.least);
+                let Some(slots) = sizes.at_most(room) else {
+                    continue;
+                };
+                let merit = (self.preference(need, host, instance), Reverse(slots));
+                if best.as_ref().is_none_or(|(best, _)| merit < *best) {
+                    let terms = std::mem::take(&mut terms);
+                    best = Some((
+                        merit,
+                        Share {
+                            host: host.clone(),
+                            instance: index,
+                            slots,
+                            terms,
+                        },
+                    ));
+                }
+                if merit == (ideal, Reverse(rank.free_slots.min(sizes.most))) {
+                    break;
+                }
+            }
+        }
+        best.map(|(_, share)| share)
+    }
+
+    fn across_hosts(&mut self, need: &Need, sizes: &Sizes) -> Option<Vec<Share>> {
+        let free: u64 = self
+            .floor
+            .roomy()
+            .map(|(rank, _)| u64::from(rank.free_slots))
+            .sum();
+        if free < sizes.least.into() {
+            return None;
+        }
+        let mut shares = self.candidates(need, sizes.step)?;
+        let mut goal = sizes.most;
+        loop {
+            let dealt = self.deal(need.allocation(), &mut shares, goal);
+            self.taken.clear();
+            // The sizes may have gaps, so what was dealt need not be one of them.
+            goal = sizes.at_most(dealt)?;
+            if goal == dealt {
+                shares.retain(|share| share.slots > 0);
+                return Some(shares);
+            }
+        }
+    }
+
+    /// The best instance of each host that has room, led by one on which the task itself can run.
+    fn candidates(&mut self, need: &Need, step: u32) -> Option<Vec<Share>> {
+        let mut others = Vec::new();
+        let mut first: Option<(Preference, Share)> = None;
+        let mut terms = Terms::default();
+        for (rank, _) in self
+            .floor
+            .roomy()
+            .filter(|(rank, _)| rank.free_slots >= step)
+        {
+            let host = self.floor.host(rank.node)?;
+            let mut best: Option<(Preference, Share)> = None;
+            for (index, instance) in host.instances.iter().enumerate() {
+                if !self.takes(need, host, instance, &mut terms)
+                    || self.room(&terms, 0, false, step) < step
+                {
+                    continue;
+                }
+                let preference = self.preference(need, host, instance);
+                let share = || {
+                    (
+                        preference,
+                        Share {
+                            host: host.clone(),
+                            instance: index,
+                            slots: 0,
+                            terms: terms.clone(),
+                        },
+                    )
+                };
+                let beats = |held: &Option<(Preference, Share)>| {
+                    held.as_ref().is_none_or(|(best, _)| preference < *best)
+                };
+                if beats(&best) {
+                    best = Some(share());
+                }
+                if beats(&first)
+                    && instance.is_among(host, &need.request.first_queues)
+                    && self.room(&terms, 0, true, step) >= step
+                {
+                    first = Some(share());
+                }
+            }
+            others.extend(best.map(|(preference, share)| ((rank.imagined, preference), share)));
+        }
+        let (_, first) = first?;
+        others.retain(|(_, share)| share.host.id != first.host.id);
+        others.sort_by_key(|(preference, _)| *preference);
+        Some(
+            std::iter::once(first)
+                .chain(others.into_iter().map(|(_, share)| share))
+                .collect(),
+        )
+    }
+
+    /// Gives the shares up to `goal` slots between them, and returns how many.
+    fn deal(&mut self, allocation: Allocation, shares: &mut [Share], goal: u32) -> u32 {
+        shares.iter_mut().for_each(|share| share.slots = 0);
+        let mut left = goal;
+        loop {
+            let before = left;
+            for (index, share) in shares.iter_mut().enumerate() {
+                let room = self.room(&share.terms, share.slots, index == 0, u32::MAX);
+                let more = room.saturating_sub(share.slots).min(left);
+                let more = match allocation {
+                    Allocation::Fixed(each) if more >= each => each,
+                    Allocation::Fixed(_) => 0,
+                    Allocation::RoundRobin => more.min(1),
+                    _ => more,
+                };
+                for charge in share
+                    .terms
+                    .charges
+                    .iter()
+                    .filter(|charge| charge.account.is_shared())
+                {
+                    let amount = |slots| charge.amount(slots, index == 0);
+                    *self.taken.entry(charge.account).or_default() +=
+                        amount(share.slots + more) - amount(share.slots);
+                }
+                share.slots += more;
+                left -= more;
+                if left == 0 {
+                    return goal;
+                }
+            }
+            if left == before || allocation != Allocation::RoundRobin {
+                return goal - left;
+            }
+        }
+    }
+
+    fn takes(&self, need: &Need, host: &Host, instance: &Instance, terms: &mut Terms) -> bool {
+        !instance.disabled && terms.set(self.site, need, host, instance).is_ok()
+    }
+
+    fn preference(&self, need: &Need, host: &Host, instance: &Instance) -> Preference {
+        (
+            need.disappointments(self.site, host, instance),
+            instance.order,
+        )
+    }
+
+    fn first_order(&self) -> u32 {
+        let orders = self
+            .site
+            .queues
+            .values()
+            .flat_map(|queue| queue.order.every());
+        orders.copied().min().unwrap_or(0)
+    }
+
+    /// The most slots that a share which has `held` can have. Notes what keeps it below `enough`.
+    fn room(&mut self, terms: &Terms, held: u32, first: bool, enough: u32) -> u32 {
+        let ends = terms.ends(self.now);
+        let mut room = u32::MAX;
+        for charge in &terms.charges {
+            let (available, reserved_for) = self.floor.available(charge, ends);
+            let by_others = self
+                .taken
+                .get(&charge.account)
+                .map_or(0, |taken| taken - charge.amount(held, first));
+            let slots = charge.slots_within(available.saturating_sub(by_others), first);
+            // Across hosts any amount may fall short, but an account matters only once it binds.
+            if slots < enough && (enough < u32::MAX || slots <= room) {
+                self.met_reservation |= reserved_for.is_some();
+                if charge.account.is_shared() && !self.short.contains(&charge.account) {
+                    self.short.push(charge.account);
+                }
+            }
+            room = room.min(slots);
+        }
+        room
+    }
+}
+
+/// The numbers of slots that a search may settle on.
+struct Sizes<'a> {
+    /// Empty allows every number between the bounds.
+    ranges: &'a [SlotRange],
+    least: u32,
+    most: u32,
+    step: u32,
+}
+
+impl<'a> Sizes<'a> {
+    fn of(need: &'a Need, size: Size) -> Option<Self> {
+        let step = match need.allocation() {
+            Allocation::Fixed(each) => each,
+            _ => 1,
+        };
+        let ranges = need.sizes();
+        let smallest = |range: &SlotRange| {
+            range
+                .min
+                .checked_next_multiple_of(step)
+                .filter(|&slots| slots <= range.max)
+        };
+        let least = ranges.iter().filter_map(smallest).min()?;
+        Some(match size {
+            Size::MostThatFits => {
+                let any = Self {
+                    ranges,
+                    least,
+                    most: u32::MAX,
+                    step,
+                };
+                Self {
+                    most: any.at_most(u32::MAX)?,
+                    ..any
+                }
+            }
+            Size::Least => Self {
+                ranges,
+                least,
+                most: least,
+                step,
+            },
+            Size::Nearest => Self {
+                ranges: &[],
+                least: step,
+                most: least,
+                step,
+            },
+        })
+    }
+
+    fn at_most(&self, room: u32) -> Option<u32> {
+        let within = |range: &SlotRange| {
+            let slots = room.min(self.most).min(range.max) / self.step * self.step;
+            (slots >= range.min.max(self.least)).then_some(slots)
+        };
+        match self.ranges {
+            [] => within(&SlotRange {
+                min: 1,
+                max: u32::MAX,
+            }),
+            ranges => ranges.iter().filter_map(within).max(),
+        }
+    }
+}
