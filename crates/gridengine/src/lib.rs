@@ -5,7 +5,9 @@ mod failure;
 mod listing;
 mod outcome;
 mod qacct;
+mod qconf;
 mod qhost;
+mod qquota;
 mod qselect;
 mod qstat;
 mod qsub;
@@ -29,10 +31,12 @@ type Command = fn(&mut Session, &[String]) -> Result<u8>;
 const COMMANDS: &[(&str, Command)] = &[
     ("qacct", qacct::run),
     ("qalter", control::qalter),
+    ("qconf", qconf::run),
     ("qdel", control::qdel),
     ("qhold", control::qhold),
     ("qhost", qhost::run),
     ("qmod", control::qmod),
+    ("qquota", qquota::run),
     ("qresub", control::qresub),
     ("qrls", control::qrls),
     ("qselect", qselect::run),

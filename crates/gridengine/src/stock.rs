@@ -2,10 +2,10 @@
 
 use scheduler::{
     Allocation, Automatic, Consumption, Firmness, HostGroup, Kind, Limit, Meaning,
-    ParallelEnvironment, Queue, Relation, Requestable, Resource, Site, Value, Values,
+    ParallelEnvironment, Queue, Relation, Requestable, Resource, Site, Value,
 };
 
-pub(crate) const ALL_HOSTS: &str = "@allhosts";
+const ALL_HOSTS: &str = "@allhosts";
 
 /// StarCluster's shape, with `user` as a manager and a host group `@NAME` for each pool.
 pub fn stock_site<'a>(user: &str, pools: impl IntoIterator<Item = &'a str>) -> Site {
@@ -16,9 +16,8 @@ pub fn stock_site<'a>(user: &str, pools: impl IntoIterator<Item = &'a str>) -> S
         .chain([(ALL_HOSTS.into(), Automatic::EveryNode)])
         .map(|(name, members)| {
             let group = HostGroup {
-                excluded: Vec::new(),
-                listed: Vec::new(),
                 automatic: Some(members),
+                ..HostGroup::default()
             };
             (name, group)
         });
@@ -37,13 +36,12 @@ pub fn stock_site<'a>(user: &str, pools: impl IntoIterator<Item = &'a str>) -> S
         };
         (name.into(), environment)
     });
-    let every_host = Values::from([("exclusive".into(), Value::Flag(true))]);
     Site {
         resources: stock_resources(),
         queues: [("all.q".into(), all_q)].into(),
         environments: environments.into(),
         host_groups: host_groups.collect(),
-        hosts: [(ALL_HOSTS.into(), every_host)].into(),
+        user_lists: [("defaultdepartment".into(), [].into())].into(),
         managers: ["root".into(), user.into()].into(),
         ..Site::default()
     }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use protocol::client::Client;
 use protocol::command::MatchQueues;
 use scheduler::{
-    HostRow, NodeRow, Parallel, Phase, QueuePattern, QueueRow, Request, Site, SlotRange, pattern,
+    HostNames, HostRow, NodeRow, Parallel, Phase, QueuePattern, QueueRow, Request, Site, SlotRange,
+    pattern,
 };
 use serde::Serialize;
 
@@ -33,7 +34,7 @@ impl<'a> Instance<'a> {
     /// By `seq_no`, then by name.
     pub fn all(hosts: &'a [HostRow]) -> Vec<Self> {
         let mut all: Vec<_> = hosts.iter().flat_map(Self::on).collect();
-        all.sort_by_key(|instance| (instance.queue.order, instance.key()));
+        all.sort_by_key(|instance| (instance.queue.order, &instance.queue.name));
         all
     }
 
@@ -75,7 +76,7 @@ impl<'a> Instance<'a> {
     pub fn matches(self, wanted: &QueuePattern) -> bool {
         let host = wanted.host.as_deref();
         pattern::matches(&wanted.queue, &self.queue.name)
-            && host.is_none_or(|host| host_matches(host, self.host))
+            && host.is_none_or(|host| host_names(self.host).matches(host))
     }
 
     pub fn json(self, calendar: &Calendar, resources: Vec<Shown>) -> InstanceJson<'a> {
@@ -112,13 +113,11 @@ fn letters<const N: usize>(flags: [(bool, char); N]) -> String {
     set.map(|(_, letter)| letter).collect()
 }
 
-/// `wanted` is a pattern for host names or, if it starts with `@`, for the names of groups.
-pub fn host_matches(wanted: &str, host: &HostRow) -> bool {
-    if wanted.starts_with('@') {
-        let mut groups = host.groups.iter();
-        return groups.any(|group| pattern::matches(wanted, group));
+pub fn host_names(host: &HostRow) -> HostNames<'_> {
+    HostNames {
+        name: &host.row.node.name,
+        groups: &host.groups,
     }
-    pattern::matches(wanted, &host.row.node.name)
 }
 
 /// `None` while the node is silent.

@@ -10,7 +10,7 @@ use scheduler::{HostRow, Level, Listing, Offer, Site};
 use serde_json::json;
 
 use crate::Result;
-use crate::listing::instances::{Instance, QueueFilter, host_matches, load_average, troubles};
+use crate::listing::instances::{Instance, QueueFilter, host_names, load_average, troubles};
 use crate::listing::lines::{self, Line};
 use crate::listing::offers::{self, Counts, Shown};
 use crate::listing::{Format, jobs_of, list, optional_list, unknown_option, write_json};
@@ -162,7 +162,7 @@ impl Options {
         let is_known = |name: &String| {
             name == "global"
                 || site.host_groups.contains_key(name)
-                || hosts.iter().any(|host| host_matches(name, host))
+                || hosts.iter().any(|host| host_names(host).matches(name))
         };
         if let Some(name) = self.hosts.iter().find(|name| !is_known(name)) {
             return Err(format!(
@@ -170,7 +170,7 @@ impl Options {
             ));
         }
         let wanted = |host: &&HostRow| {
-            self.hosts.is_empty() || self.hosts.iter().any(|name| host_matches(name, host))
+            self.hosts.is_empty() || self.hosts.iter().any(|name| host_names(host).matches(name))
         };
         Ok(hosts.iter().filter(wanted).collect())
     }

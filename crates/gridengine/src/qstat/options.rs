@@ -224,3 +224,40 @@ fn is_in_state(stage: Stage, code: &str) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn read(options: &mut Options, line: &str) -> Result<(), String> {
+        options.read(&Vec::from_iter(line.split(' ').map(String::from)))
+    }
+
+    #[test]
+    fn the_command_line_replaces_a_default_and_adds_to_itself() {
+        let mut options = Options::default();
+        read(&mut options, "-u * -s r -ext").unwrap();
+        read(&mut options, "-u ann,bo cy -u \"dee\" -s hsp").unwrap();
+        assert_eq!(options.users, ["ann", "bo", "cy", "dee"]);
+        assert_eq!(options.states.0, ["hs", "p"]);
+        assert!(options.columns.extended);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(3),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_option_makes_the_parser_panic(
+            line in "((-(s|qs|g|q|l|u|j|F|pe|explain|xml) )?([hprsu@,*]{0,4}|\\PC{0,4}) ){0,5}-f"
+        ) {
+            let _ = read(&mut Options::default(), &line);
+        }
+    }
+}
