@@ -14,6 +14,8 @@ mod qsub;
 pub mod session;
 mod stock;
 pub mod submit;
+#[cfg(test)]
+mod tests;
 pub mod values;
 
 use std::ffi::OsString;

@@ -270,7 +270,7 @@ impl Modifier<'_> {
                     job,
                     refusal: Refusal::NotRerunnable,
                 } => self.fail(format!(
-                    "The job {job} is not rerunable; submit it with -r y, or force this with -f"
+                    "The job {job} is running in a queue where jobs are not rerunable; -f forces it"
                 ))?,
                 Effect::Refused { job, refusal } => self.fail(denied(job, &refusal))?,
                 Effect::NotFound(target) => {

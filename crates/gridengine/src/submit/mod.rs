@@ -9,6 +9,8 @@ mod resources;
 mod script;
 mod sources;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::hash::{BuildHasher, RandomState};

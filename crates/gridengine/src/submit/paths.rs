@@ -73,6 +73,8 @@ impl Place<'_> {
         is_folder: bool,
         warnings: &mut Vec<String>,
     ) -> Result<String, String> {
+        // The node fills in only the owner's own home.
+        let path = &*with_home(path, None).to_string_lossy().into_owned();
         let mut expanded = String::new();
         let mut rest = path;
         while let Some((before, after)) = rest.split_once('$') {

@@ -4,6 +4,8 @@ mod amounts;
 mod dates;
 mod jobs;
 mod requests;
+#[cfg(test)]
+mod tests;
 
 pub use amounts::*;
 pub use dates::*;
