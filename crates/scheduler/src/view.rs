@@ -67,7 +67,7 @@ pub struct JobDetails {
     pub reasons: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeRow {
     pub node: Node,
     /// When its agent was last heard, if it should be connected and is not.

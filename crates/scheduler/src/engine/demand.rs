@@ -174,15 +174,14 @@ impl<'a> WhatIf<'a> {
             return Some(placement);
         }
         let kept = self.imagined.len();
-        let placement = self
+        let pools = self
             .headroom
             .clone()
             .into_iter()
-            .filter(|(_, room)| *room > 0)
-            .find_map(|(pool, room)| {
-                (0..room.min(most_hosts(needs))).for_each(|_| self.imagine(pool));
-                self.search(needs, Size::Least)
-            });
+            .filter(|(_, room)| *room > 0);
+        let placement = pools
+            .into_iter()
+            .find_map(|(pool, room)| self.grow(pool, room, needs));
         // Some of the nodes that were tried go unused, so it is placed again on the others alone.
         let used = placement
             .iter()
@@ -198,6 +197,29 @@ impl<'a> WhatIf<'a> {
         for (pool, room) in &mut self.headroom {
             *room -= pools.iter().filter(|used| *used == pool).count() as u32;
         }
+        Some(placement)
+    }
+
+    /// Adds the fewest nodes of a pool with which a task fits. If none are enough they all stay,
+    /// since the next pool may make up the rest.
+    fn grow(&mut self, pool: usize, room: u32, needs: &[Need]) -> Option<Placement> {
+        let base = self.imagined.len();
+        let mut attempt = |count: u32| {
+            let total = base + count as usize;
+            self.forget_after(total);
+            (self.imagined.len()..total).for_each(|_| self.imagine(pool));
+            self.search(needs, Size::Least)
+        };
+        let (mut too_few, mut enough) = (0, room.min(most_hosts(needs)));
+        let mut placement = attempt(enough)?;
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            match attempt(middle) {
+                Some(found) => (enough, placement) = (middle, found),
+                None => too_few = middle,
+            }
+        }
+        (self.imagined.len()..base + enough as usize).for_each(|_| self.imagine(pool));
         Some(placement)
     }
 
