@@ -1,21 +1,20 @@
 //! Which records a query is for. Most hosts in them have long since left the cluster.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use protocol::client::Client;
 use protocol::command::{ListHosts, MatchQueues};
-use scheduler::{Automatic, HostRow, Meaning, QueuePattern, Record, Request, Site, Value, pattern};
+use scheduler::{HostNames, Meaning, QueuePattern, Record, Request, Site, Value, pattern};
 
 use super::query::{Column, Query};
 use crate::Result;
-use crate::listing::instances::host_matches;
 use crate::values::parse_resources;
 
 pub struct Filter<'a> {
     site: &'a Site,
     query: &'a Query,
-    /// The hosts that are up, if a host group must be looked into.
-    hosts: Vec<HostRow>,
+    /// The pool of each host that is up, if a host group may need it.
+    pools: HashMap<String, String>,
     /// The patterns of `-l hostname` and `-l qname`.
     names: Vec<(Column, String)>,
     /// The queues and hosts that offer the rest of `-l`.
@@ -44,14 +43,17 @@ impl<'a> Filter<'a> {
             [] => None,
             _ => Some(master.call(MatchQueues(request))?.into_iter().collect()),
         };
-        let hosts = match query.queues.iter().any(|queue| group_of(queue).is_some()) {
+        let hosts = match query.queues.iter().any(|queue| queue.host.is_some()) {
             true => master.call(ListHosts { with_offers: false })?,
             false => Vec::new(),
         };
+        let nodes = hosts.into_iter().map(|host| host.row.node);
         Ok(Self {
             site,
             query,
-            hosts,
+            pools: nodes
+                .filter_map(|node| Some((node.name, node.pool?)))
+                .collect(),
             names,
             offering,
         })
@@ -87,25 +89,14 @@ impl<'a> Filter<'a> {
     }
 
     fn ran_in(&self, record: &Record, wanted: &QueuePattern) -> bool {
-        let in_group = |name: &str| {
-            let group = self.site.host_groups.get(name);
-            let mut hosts = self.hosts.iter();
-            group.is_some_and(|group| {
-                group.automatic == Some(Automatic::EveryNode) || group.listed.contains(&record.host)
-            }) || hosts.any(|host| host.row.node.name == record.host && host_matches(name, host))
+        let on_host = |wanted: &String| {
+            let name = &record.host;
+            let pool = self.pools.get(name).map(String::as_str);
+            let groups = &self.site.groups_of(name, pool);
+            HostNames { name, groups }.matches(wanted)
         };
-        pattern::matches(&wanted.queue, &record.queue)
-            && match group_of(wanted) {
-                Some(group) => in_group(group),
-                None => {
-                    (wanted.host.as_ref()).is_none_or(|host| pattern::matches(host, &record.host))
-                }
-            }
+        pattern::matches(&wanted.queue, &record.queue) && wanted.host.as_ref().is_none_or(on_host)
     }
-}
-
-fn group_of(queue: &QueuePattern) -> Option<&str> {
-    queue.host.as_deref().filter(|host| host.starts_with('@'))
 }
 
 fn has_value(record: &Record, column: Column, wanted: &str) -> bool {

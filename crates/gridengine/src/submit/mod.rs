@@ -212,9 +212,21 @@ impl Draft {
                 self.warnings
                     .push("-tc has no effect without -t".to_owned());
             }
+            if let Some(option) = misplaced_option(spec) {
+                self.warnings.push(format!(
+                    "{option} follows the script, so the script gets it; qsub's own options go before"
+                ));
+            }
             Ok(())
         }
     }
+}
+
+/// An argument of a script that is hardly meant for it.
+fn misplaced_option(spec: &JobSpec) -> Option<&String> {
+    let marks = ["-cwd", "-hold_jid", "-pe", "h_vmem", "h_rt", "mem_free"];
+    let mut arguments = spec.arguments.iter().filter(|_| !spec.script.is_empty());
+    arguments.find(|word| marks.contains(&word.split('=').next().unwrap_or_default()))
 }
 
 /// The exit status for a command line that cannot be read.
