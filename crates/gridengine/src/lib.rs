@@ -2,6 +2,7 @@
 
 mod control;
 mod failure;
+mod invocation;
 mod listing;
 mod outcome;
 mod qacct;
@@ -22,6 +23,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 pub use failure::{Failure, Result};
+pub use invocation::{TaskPaths, invocation, root_variables, write_root};
 use session::Session;
 pub use stock::stock_site;
 

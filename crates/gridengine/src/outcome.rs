@@ -51,6 +51,7 @@ pub fn reason(record: &Record) -> Option<String> {
             Cause::Ordered if record.fate == Fate::Requeued => "killed, to run again".to_owned(),
             Cause::Ordered => "deleted".to_owned(),
             Cause::Limit(limit) => format!("killed for passing its {}", limit_name(*limit)),
+            Cause::TooManyProcesses => "it started too many processes and threads".into(),
             Cause::NodeOutOfMemory => {
                 "killed when its node ran out of memory; ask for more with -l mem_free".to_owned()
             }

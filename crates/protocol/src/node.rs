@@ -88,3 +88,12 @@ pub struct Host {
     pub address: String,
     pub host_key: Option<String>,
 }
+
+/// This machine's, as jobs ask for it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "lx-amd64",
+        "aarch64" => "lx-arm64",
+        _ => "lx-unknown",
+    }
+}

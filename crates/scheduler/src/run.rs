@@ -119,6 +119,8 @@ pub enum Cause {
     Limit(Limit),
     /// The node ran short, and this task was furthest over its reservation.
     NodeOutOfMemory,
+    /// It reached its cap on processes and threads.
+    TooManyProcesses,
 }
 
 /// What a task and its descendants used.

@@ -1,0 +1,391 @@
+//! The agent's loop: events in, through the [`Link`], and its actions out. Nothing here blocks on a
+//! task's paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use protocol::node::{FromNode, Join, PULSE, Purpose, ToNode};
+use scheduler::{Order, Outcome, Report, RunId, Usage};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::AbortHandle;
+
+use crate::cgroup::Cgroup;
+use crate::connection::{self, Master};
+use crate::flock::Flock;
+use crate::link::{Action, Link};
+use crate::scratch::{self, Fault};
+use crate::shepherd::message::{FromShepherd, Premises, ToShepherd, Work};
+use crate::state::State;
+use crate::{Settings, hosts, machine, premises, relay};
+
+/// How often a node with a fault is probed. One without is probed at each pulse.
+const PROBE: Duration = Duration::from_secs(1);
+
+/// How long shepherds get to say what their tasks use.
+const MEASURING: Duration = Duration::from_millis(50);
+
+pub enum Event {
+    /// With the number of the dial. `None` is the end of its connection.
+    FromMaster(u64, Option<ToNode>),
+    FromShepherd(u32, FromShepherd),
+    ShepherdGone(u32),
+    Probed(Option<Fault>),
+    Measured,
+}
+
+/// Runs a node. `Ok` means that it has left the cluster for good, with its tasks killed.
+///
+/// After any other end, tasks go on, and an agent with the same settings takes them over.
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    let (state, _lock) = State::open(&settings.state)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build()?;
+    let folder = settings.state.clone();
+    let served = runtime.block_on(async { Agent::new(settings, state)?.serve().await });
+    // A probe may be stuck on a dead disk.
+    runtime.shutdown_background();
+    tracing::warn!("the node leaves the cluster: {}", served?);
+    crate::clean_up(&folder);
+    Ok(())
+}
+
+struct Agent {
+    settings: Arc<Settings>,
+    state: State,
+    premises: Premises,
+    master: Master,
+    link: Link,
+    flock: Flock,
+    events: UnboundedSender<Event>,
+    inbox: UnboundedReceiver<Event>,
+    dials: u64,
+    connection: Option<(UnboundedSender<FromNode>, AbortHandle)>,
+    /// The shepherds of an earlier agent's that have yet to say what they hold.
+    unheard: BTreeSet<u32>,
+    /// The scratch folders that have been used, and the one that is at fault.
+    scratches: BTreeSet<PathBuf>,
+    faulty: Option<PathBuf>,
+    usage: BTreeMap<RunId, Usage>,
+    /// `None` while a probe is under way.
+    probe_at: Option<Duration>,
+    chores_at: Duration,
+    saved_reports: Vec<RunId>,
+}
+
+impl Agent {
+    fn new(settings: Settings, state: State) -> anyhow::Result<Self> {
+        let premises = premises::prepare(&settings, &state)?;
+        let master = Master::new(&settings).context("cannot use the node's certificate")?;
+        if settings.relay {
+            let socket = settings.socket.display();
+            let started = relay::start(&settings.socket, master.clone());
+            started.with_context(|| format!("cannot listen for commands at {socket}"))?;
+        }
+        let now = machine::uptime();
+        let renewed = state.renewed().unwrap_or(now);
+        state.save_renewed(renewed);
+        let (events, inbox) = mpsc::unbounded_channel();
+        let arguments = settings.shepherd_arguments.clone();
+        Ok(Self {
+            link: Link::new(settings.lease, renewed),
+            flock: Flock::new(state.clone(), premises.clone(), arguments, events.clone()),
+            scratches: [settings.scratch.clone()].into(),
+            settings: settings.into(),
+            state,
+            premises,
+            master,
+            events,
+            inbox,
+            dials: 0,
+            connection: None,
+            unheard: BTreeSet::new(),
+            faulty: None,
+            usage: BTreeMap::new(),
+            probe_at: Some(now),
+            chores_at: now + PULSE,
+            saved_reports: Vec::new(),
+        })
+    }
+
+    /// Returns why the node is finished.
+    async fn serve(mut self) -> anyhow::Result<&'static str> {
+        self.take_over().await?;
+        loop {
+            let now = machine::uptime();
+            self.link.handle_time(now);
+            if self.probe_at.take_if(|at| *at <= now).is_some() {
+                self.probe();
+            }
+            if self.chores_at <= now {
+                self.chores_at = now + PULSE;
+                self.flock.retire_idle();
+                self.save_reports();
+            }
+            while let Some(action) = self.link.poll_action() {
+                if let Action::Finish(reason) = action {
+                    return Ok(reason);
+                }
+                self.perform(action)?;
+            }
+            let deadline = self.link.deadline().min(self.chores_at);
+            let deadline = self.probe_at.map_or(deadline, |at| at.min(deadline));
+            let next = tokio::time::timeout(deadline.saturating_sub(now), self.inbox.recv());
+            if let Ok(Some(event)) = next.await {
+                self.handle(event)?;
+            }
+        }
+    }
+
+    /// The master is told which runs are here, so every shepherd must be heard before it is.
+    async fn take_over(&mut self) -> anyhow::Result<()> {
+        for report in self.state.reports() {
+            self.saved_reports.push(report.run);
+            self.link.handle_report(report);
+        }
+        for number in self.state.shepherds()? {
+            self.unheard.insert(number);
+            if self.flock.adopt(number).is_err() {
+                self.handle(Event::ShepherdGone(number))?;
+            }
+        }
+        while !self.unheard.is_empty() {
+            match tokio::time::timeout(PULSE, self.inbox.recv()).await {
+                Ok(Some(event)) => self.handle(event)?,
+                _ => self
+                    .unheard
+                    .iter()
+                    .for_each(|&n| self.state.kill_orphans(n)),
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) -> anyhow::Result<()> {
+        let now = machine::uptime();
+        match event {
+            Event::FromMaster(dial, _) if dial != self.dials => {}
+            Event::FromMaster(_, None) => self.link.handle_disconnect(now),
+            Event::FromMaster(_, Some(message)) => {
+                let renewed = self.link.renewed();
+                self.link.handle_message(message, now);
+                if self.link.renewed() != renewed {
+                    self.state.save_renewed(self.link.renewed());
+                }
+            }
+            Event::FromShepherd(number, message) => self.hear(number, message),
+            Event::ShepherdGone(number) => {
+                self.unheard.remove(&number);
+                let duty = self.flock.bury(number)?;
+                if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
+                    let reason = "the process that watched over it on the node was killed";
+                    self.end(bare_report(duty.run, Outcome::Lost(reason.into())));
+                }
+            }
+            Event::Probed(fault) => {
+                self.probe_at = Some(now + PULSE);
+                match (fault, self.flock.keep_one_ready()) {
+                    (Some(fault), _) => self.note_fault(fault),
+                    (None, Err(error)) => _ = self.note_cannot_start(&error),
+                    (None, Ok(())) => {
+                        self.faulty = None;
+                        self.link.handle_fault(None);
+                    }
+                }
+            }
+            Event::Measured => self.send(FromNode::Pulse {
+                load: machine::load(),
+                usage: self.usage.iter().map(|(&run, &used)| (run, used)).collect(),
+            }),
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, number: u32, message: FromShepherd) {
+        match message {
+            FromShepherd::Holding {
+                duty,
+                reports,
+                guests,
+            } if self.unheard.remove(&number) => {
+                self.flock.settle(number, duty, guests);
+                if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
+                    self.link.handle_found(duty.run);
+                }
+                for report in reports {
+                    self.flock.note_report(number, report.run);
+                    self.link.handle_report(report);
+                }
+            }
+            FromShepherd::Holding { .. } => {}
+            FromShepherd::Done {
+                report,
+                fault,
+                available,
+            } => {
+                self.flock.release(number, available);
+                if let Some(fault) = fault {
+                    self.note_fault(fault);
+                }
+                if let Some(report) = report {
+                    self.flock.note_report(number, report.run);
+                    self.end(report);
+                }
+            }
+            FromShepherd::Usage(run, usage) => _ = self.usage.insert(run, usage),
+            FromShepherd::Mail(letter) => _ = tokio::spawn(letter.send()),
+        }
+    }
+
+    fn perform(&mut self, action: Action) -> anyhow::Result<()> {
+        match action {
+            Action::Dial => self.dial()?,
+            Action::Send(message) => self.send(message),
+            Action::Pulse => {
+                self.usage.clear();
+                self.flock
+                    .tell_busy(|duty| duty.step.is_none().then_some(ToShepherd::Measure));
+                let events = self.events.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(MEASURING).await;
+                    events.send(Event::Measured).ok()
+                });
+            }
+            Action::Obey(Order::Start(assignment)) => self.start(Work {
+                assignment: *assignment,
+                step: None,
+            }),
+            Action::Obey(Order::Kill(run)) => self.flock.tell_run(run, ToShepherd::Kill),
+            Action::Obey(Order::Suspend(run)) => self.flock.tell_run(run, ToShepherd::Suspend),
+            Action::Obey(Order::Resume(run)) => self.flock.tell_run(run, ToShepherd::Resume),
+            Action::Reattach(_) | Action::Step(..) => {}
+            Action::KeepOnly(wanted) => {
+                tracing::info!("{} has joined the master", self.settings.node);
+                for &run in self.flock.runs().difference(&wanted) {
+                    self.flock.tell_run(run, ToShepherd::Kill);
+                }
+            }
+            Action::Forget(run) => self.flock.forget(run),
+            Action::Hosts(list) => hosts::update(&self.settings, &list),
+            Action::Finish(_) => {}
+        }
+        Ok(())
+    }
+
+    fn dial(&mut self) -> anyhow::Result<()> {
+        let cgroup = self.premises.cgroup.as_ref();
+        let join = Join {
+            shape: self.premises.shape.clone(),
+            incarnation: self.state.incarnation()?,
+            runs: self.link.runs(),
+            fault: self.link.fault().map(String::from),
+            confinement: cgroup
+                .map_or("watched, no cgroups", Cgroup::description)
+                .into(),
+            load: machine::load(),
+        };
+        self.dials += 1;
+        let (dial, master, events) = (self.dials, self.master.clone(), self.events.clone());
+        let (sender, outgoing) = mpsc::unbounded_channel();
+        let task = tokio::spawn(async move {
+            let pass_on = |message| _ = events.send(Event::FromMaster(dial, message));
+            match master.dial(Purpose::Join(join.into())).await {
+                Ok(stream) => {
+                    let error = connection::converse(stream, outgoing, |m| pass_on(Some(m))).await;
+                    tracing::warn!("lost the master: {error}");
+                }
+                // Some of the tries are enough for a log.
+                Err(error) if dial % 16 == 0 => tracing::warn!("cannot reach the master: {error}"),
+                Err(_) => {}
+            }
+            pass_on(None);
+        });
+        if let Some((_, old)) = self.connection.replace((sender, task.abort_handle())) {
+            old.abort();
+        }
+        Ok(())
+    }
+
+    /// If the connection has closed, the link says it again on the next.
+    fn send(&self, message: FromNode) {
+        if let Some((sender, _)) = &self.connection {
+            let _ = sender.send(message);
+        }
+    }
+
+    fn start(&mut self, work: Work) {
+        let duty = work.duty();
+        if let Some(scratch) = &work.assignment.scratch
+            && self.scratches.insert(scratch.into())
+            && let Some(mut footprint) = self.state.footprint()
+        {
+            footprint.scratch.insert(scratch.into());
+            // At worst an empty folder is left there.
+            let _ = self.state.save_footprint(&footprint);
+        }
+        if let Err(error) = self.flock.start(work) {
+            let reason = self.note_cannot_start(&error);
+            if duty.step.is_none() {
+                self.end(bare_report(duty.run, Outcome::NeverBegan(reason)));
+            }
+        }
+    }
+
+    fn end(&mut self, report: Report) {
+        self.flock.tell_run(report.run, ToShepherd::Kill);
+        self.link.handle_report(report);
+    }
+
+    fn note_cannot_start(&mut self, error: &std::io::Error) -> String {
+        let description = format!("the node cannot start processes: {error}");
+        self.note_fault(Fault {
+            scratch: self.settings.scratch.clone(),
+            description: description.clone(),
+        });
+        description
+    }
+
+    fn note_fault(&mut self, fault: Fault) {
+        if self.link.fault().is_none() {
+            tracing::warn!("the node takes no work for now: {}", fault.description);
+        }
+        let soon = machine::uptime() + PROBE;
+        self.probe_at = self.probe_at.map(|at| at.min(soon));
+        self.faulty = Some(fault.scratch);
+        self.link.handle_fault(Some(fault.description));
+    }
+
+    fn probe(&self) {
+        let scratch = self.faulty.as_ref().unwrap_or(&self.settings.scratch);
+        let (scratch, label) = (scratch.clone(), self.premises.label.clone());
+        let events = self.events.clone();
+        tokio::task::spawn_blocking(move || {
+            let _ = events.send(Event::Probed(scratch::probe(&scratch, &label)));
+        });
+    }
+
+    /// Shepherds keep reports through any crash but the machine's. For that, those that wait on an
+    /// absent master go to disk.
+    fn save_reports(&mut self) {
+        let away = self.link.joined_since().is_none();
+        let reports: Vec<_> = self.link.reports().filter(|_| away).collect();
+        let runs: Vec<_> = reports.iter().map(|report| report.run).collect();
+        if runs != self.saved_reports && self.state.save_reports(&reports).is_ok() {
+            self.saved_reports = runs;
+        }
+    }
+}
+
+/// For a run of which nothing was measured.
+fn bare_report(run: RunId, outcome: Outcome) -> Report {
+    let now = machine::wall_clock();
+    Report {
+        run,
+        started: now,
+        ended: now,
+        outcome,
+        usage: Usage::default(),
+    }
+}

@@ -1,0 +1,82 @@
+//! Keeps a list of the cluster's nodes in files that also hold other people's lines.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use protocol::node::Host;
+
+use crate::Settings;
+
+const BEGIN: &str = "# clusterctl keeps the lines from here";
+const END: &str = "# clusterctl keeps the lines up to here";
+
+pub fn update(settings: &Settings, hosts: &[Host]) {
+    let addresses = hosts.iter().map(address_line).collect::<String>();
+    let keys = hosts.iter().filter_map(key_line).collect();
+    let files = [&settings.hosts_file, &settings.known_hosts_file];
+    for (file, lines) in files.into_iter().zip([addresses, keys]) {
+        if let Some(file) = file
+            && let Err(error) = rewrite(file, &lines)
+        {
+            tracing::warn!("cannot list the nodes in {}: {error}", file.display());
+        }
+    }
+}
+
+fn address_line(host: &Host) -> String {
+    format!("{} {}\n", host.address, host.name)
+}
+
+fn key_line(host: &Host) -> Option<String> {
+    let key = host.host_key.as_ref()?.trim();
+    Some(format!("{},{} {key}\n", host.name, host.address))
+}
+
+fn rewrite(file: &Path, lines: &str) -> io::Result<()> {
+    let old = match fs::read_to_string(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        other => other?,
+    };
+    let new = with_block(&old, lines);
+    if new == old {
+        return Ok(());
+    }
+    let draft = file.with_added_extension("clusterctl");
+    fs::write(&draft, &new)?;
+    fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
+    if fs::rename(&draft, file).is_err() {
+        // In a container the file is a mount point, which can only be written in place.
+        fs::remove_file(draft)?;
+        fs::write(file, new)?;
+    }
+    Ok(())
+}
+
+/// The block goes first, so that it wins over a line that gives the node's name a loopback address.
+fn with_block(text: &str, lines: &str) -> String {
+    let (before, rest) = text.split_once(&format!("{BEGIN}\n")).unwrap_or(("", text));
+    let (_, after) = rest.split_once(&format!("{END}\n")).unwrap_or(("", rest));
+    format!("{BEGIN}\n{lines}{END}\n{before}{after}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_block_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("hosts");
+        fs::write(&file, "127.0.0.1 localhost").unwrap();
+        rewrite(&file, "10.0.0.1 master\n10.0.0.2 node001\n").unwrap();
+        let edited = format!("# mine\n{}", fs::read_to_string(&file).unwrap());
+        fs::write(&file, edited).unwrap();
+        rewrite(&file, "10.0.0.1 master\n").unwrap();
+        assert_eq!(
+            fs::read_to_string(&file).unwrap(),
+            format!("{BEGIN}\n10.0.0.1 master\n{END}\n# mine\n127.0.0.1 localhost")
+        );
+    }
+}
