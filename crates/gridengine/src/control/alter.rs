@@ -30,7 +30,14 @@ pub fn qalter(session: &mut Session, arguments: &[String]) -> Result<u8> {
     }
     let selection = &alteration.selection;
     require_choice(selection)?;
-    let mut changes = draft.changes(session, submit::current_directory().as_deref())?;
+    let site = draft.site(session)?;
+    let mut changes = match draft.changes(&site, submit::current_directory().as_deref()) {
+        Ok(changes) => changes,
+        Err(problem) => {
+            writeln!(session.out, "{problem}")?;
+            return Ok(1);
+        }
+    };
     changes.extend(alteration.arguments.map(Change::Arguments));
     let variables = draft.exports.variables(&mut draft.warnings);
     let variables = (!draft.exports.is_empty()).then_some(variables);
@@ -206,7 +213,7 @@ fn subject_of(change: &Change) -> &'static str {
         Change::MaxRunning(_) => "task concurrency",
         Change::NotBefore(_) => "start time",
         Change::After(_) => "job id hold list",
-        Change::AfterTasks(_) => "job array id hold list",
+        Change::AfterTasks(_) => "job id hold array list",
         Change::Arguments(_) => "script arguments",
         Change::Environment(_) => "environment",
         Change::Project(_) => "project",

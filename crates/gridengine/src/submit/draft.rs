@@ -130,11 +130,6 @@ impl Draft {
 
     fn change_for(&mut self, given: &Given) -> Result<Change, String> {
         let Given { name, value, .. } = given;
-        let jobs = || {
-            items(value)
-                .filter(|&job| job != "NONE")
-                .map(values::parse_job)
-        };
         Ok(match *name {
             "-N" => Change::Name(self.job_name(value)?),
             "-a" => Change::NotBefore(Some(Calendar::local().parse(value)?)),
@@ -159,8 +154,8 @@ impl Draft {
             "-masterq" => {
                 Change::FirstQueues(grow(&mut self.first_queues, values::parse_queues(value)?))
             }
-            "-hold_jid" => Change::After(grow(&mut self.after, jobs())),
-            "-hold_jid_ad" => Change::AfterTasks(grow(&mut self.after_tasks, jobs())),
+            "-hold_jid" => Change::After(grow(&mut self.after, predecessors(value)?)),
+            "-hold_jid_ad" => Change::AfterTasks(grow(&mut self.after_tasks, predecessors(value)?)),
             _ => Change::Option(self.option_change_for(name, value)?),
         })
     }
@@ -252,6 +247,21 @@ impl Draft {
         }
         Ok(name)
     }
+}
+
+/// `-terse` prints an array as `12.1-9:1`, and scripts pass that on. It stands for the whole job.
+fn predecessors(list: &str) -> Result<Vec<JobRef>, String> {
+    // PBS joins ids with colons. Read as a name, such a list would hold nothing back.
+    let list = match list.split(':').all(is_number) {
+        true => &list.replace(':', ","),
+        false => list,
+    };
+    let jobs = values::parse_targets(list)?
+        .into_iter()
+        .map(|target| target.job);
+    Ok(jobs
+        .filter(|job| !matches!(job, JobRef::Name(name) if name == "NONE"))
+        .collect())
 }
 
 /// Programs split qstat's lines at blanks, so a name must hold none.

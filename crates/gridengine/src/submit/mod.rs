@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use protocol::client;
 use protocol::command::{GetSite, Submit, Submitted};
-use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Submission};
+use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Site, Submission};
 
 pub use draft::{Draft, Validation};
 pub use environment::{Variables, decode_environment, encode_environment};
@@ -34,7 +34,8 @@ impl Draft {
     pub fn submission(&mut self, session: &mut Session) -> Result<Submission> {
         let here = current_directory();
         let mut spec = self.bare_spec()?;
-        for change in self.changes(session, here.as_deref())? {
+        let site = self.site(session)?;
+        for change in self.changes(&site, here.as_deref()).map_err(rejected)? {
             change.apply(&mut spec);
         }
         let mut variables = self.exports.variables(&mut self.warnings);
@@ -84,25 +85,28 @@ impl Draft {
         }
     }
 
+    /// The site, if there is a `-l` to read against it.
+    pub(crate) fn site(&self, session: &mut Session) -> Result<Site> {
+        if self.hard.lists.is_empty() && self.soft.lists.is_empty() {
+            return Ok(Site::default());
+        }
+        Ok(session.master.call(GetSite)?)
+    }
+
     /// All that the options change in a job, but for its environment.
     pub(crate) fn changes(
         &mut self,
-        session: &mut Session,
+        site: &Site,
         here: Option<&str>,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<Change>, String> {
         let mut changes = std::mem::take(&mut self.changes);
-        self.fill_in_paths(&mut changes, here).map_err(rejected)?;
-        if self.hard.lists.is_empty() && self.soft.lists.is_empty() {
-            return Ok(changes);
-        }
-        let site = session.master.call(GetSite)?;
+        self.fill_in_paths(&mut changes, here)?;
         if !self.soft.lists.is_empty() {
-            let (asks, _) = resources::read(&site, &self.soft.lists, true).map_err(rejected)?;
+            let (asks, _) = resources::read(site, &self.soft.lists, true)?;
             changes.push(Change::SoftResources(asks));
         }
         if !self.hard.lists.is_empty() {
-            let (asks, slots) =
-                resources::read(&site, &self.hard.lists, false).map_err(rejected)?;
+            let (asks, slots) = resources::read(site, &self.hard.lists, false)?;
             changes.push(Change::HardResources(asks));
             let chosen = changes.iter().rev().find_map(|change| match change {
                 Change::Parallel(parallel) => parallel.as_ref(),
@@ -110,9 +114,9 @@ impl Draft {
             });
             match (slots, chosen) {
                 (Some(slots), Some(chosen)) if slots.slots != chosen.slots => {
-                    return Err(rejected(
-                        "-l slots and -pe ask for different slots; keep only -pe",
-                    ));
+                    return Err(
+                        "-l slots and -pe ask for different slots; keep only -pe".to_owned()
+                    );
                 }
                 (Some(slots), None) => changes.push(Change::Parallel(Some(slots))),
                 _ => {}

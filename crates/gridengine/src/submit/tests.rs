@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use scheduler::{HostPath, JobSpec};
+use scheduler::{HostPath, JobId, JobRef, JobSpec};
 
 use super::environment::{Exports, split_assignments};
 use super::*;
@@ -20,7 +20,7 @@ fn draft_of(script: &[u8]) -> Result<Draft, String> {
 fn spec_of(script: &str) -> JobSpec {
     let mut spec = JobSpec::default();
     let mut draft = draft_of(script.as_bytes()).unwrap();
-    let changes = draft.changes(&mut session_without_master(), Some("/work"));
+    let changes = draft.changes(&stock_site("ann", []), Some("/work"));
     changes
         .unwrap()
         .iter()
@@ -154,6 +154,14 @@ fn a_path_takes_variables_at_submit_and_leaves_placeholders_to_the_node() {
 }
 
 #[test]
+fn a_dependency_may_be_written_as_another_command_printed_it() {
+    for list in ["7,8", "7.1-9:1,8", "7:8", "'7 8'", "7 -hold_jid 8,7"] {
+        let after = spec_of(&format!("#$ -hold_jid {list}\n")).after;
+        assert_eq!(after, [7, 8].map(|id| JobRef::Id(JobId(id))), "{list}");
+    }
+}
+
+#[test]
 fn quotes_keep_a_comma_in_a_variable() {
     let pair = |name: &str, value: Option<&str>| (name.to_owned(), value.map(String::from));
     let expected = [
@@ -211,8 +219,7 @@ proptest! {
     #[test]
     fn no_directive_makes_a_parser_panic(line in words(OPTIONS)) {
         if let Ok(mut draft) = draft_of(format!("#$ {}", line.join(" ")).as_bytes()) {
-            let _ = resources::read(&stock_site("ann", []), &draft.hard.lists, false);
-            let _ = draft.changes(&mut session_without_master(), Some("/work"));
+            let _ = draft.changes(&stock_site("ann", []), Some("/work"));
         }
     }
 

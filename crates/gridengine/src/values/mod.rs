@@ -14,7 +14,8 @@ pub use requests::*;
 
 /// The items of a list that commas or blanks divide.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split([',', ' ', '\t']).filter(|item| !item.is_empty())
+    list.split([',', ' ', '\t', '\n', '\r'])
+        .filter(|item| !item.is_empty())
 }
 
 pub(crate) fn is_number(text: &str) -> bool {
