@@ -1,0 +1,234 @@
+//! Launching, listing, starting, stopping and ending instances.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_ec2::types::{self, InstanceStateName, ResourceType};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::call::{call, tolerate};
+use super::{Account, Blueprint, Identity, Machine, tags};
+use crate::{Error, Instance, Launch, Provider, Result, Role, State};
+
+const HOME_DEVICE: &str = "/dev/sdf";
+const TERMINATE_BATCH: usize = 100;
+
+/// One cluster's instances on EC2.
+pub struct Ec2 {
+    pub account: Account,
+    pub blueprint: Blueprint,
+    /// The id of the cluster's security group.
+    pub group: String,
+}
+
+#[async_trait]
+impl Provider for Ec2 {
+    async fn instances(&self) -> Result<Vec<Instance>> {
+        self.account.instances(&self.blueprint.identity).await
+    }
+
+    async fn launch(&self, launch: &Launch) -> Result<Vec<Instance>> {
+        let request = self.launch_request(launch)?;
+        let reply = call("ec2:RunInstances", || request.clone().send()).await?;
+        let described = reply.instances().iter().filter_map(describe);
+        // The reply need not repeat the tags.
+        let mut instances: Vec<_> = described
+            .map(|instance| Instance {
+                role: launch.role.clone(),
+                token: launch.token.clone(),
+                ..instance
+            })
+            .collect();
+        instances.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(instances)
+    }
+
+    async fn start(&self, id: &str) -> Result<()> {
+        self.account.start(id).await
+    }
+
+    async fn terminate(&self, ids: &[String]) -> Result<()> {
+        self.account.terminate(ids).await
+    }
+
+    fn listing_lag(&self) -> Duration {
+        Duration::from_secs(300)
+    }
+}
+
+type LaunchRequest = aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
+
+impl Ec2 {
+    fn machine(&self, role: &Role) -> Result<&Machine> {
+        match role {
+            Role::Master => Ok(&self.blueprint.master),
+            Role::Worker { pool } => self.blueprint.pools.get(pool).ok_or_else(|| {
+                Error::refused(
+                    format!("the cluster has no pool {pool}"),
+                    "name one of the pools that it was started with",
+                )
+            }),
+        }
+    }
+
+    fn launch_request(&self, launch: &Launch) -> Result<LaunchRequest> {
+        let Blueprint {
+            identity, image, ..
+        } = &self.blueprint;
+        let machine = self.machine(&launch.role)?;
+        let interface = types::InstanceNetworkInterfaceSpecification::builder()
+            .device_index(0)
+            .subnet_id(&self.blueprint.network.subnet)
+            .groups(&self.group)
+            .associate_public_ip_address(true)
+            .delete_on_termination(true);
+        let metadata = types::InstanceMetadataOptionsRequest::builder()
+            .http_tokens(types::HttpTokensState::Required)
+            .http_put_response_hop_limit(1);
+        let root_gib = machine.disk_gib.max(image.root_gib);
+        let mut request = (self.account.ec2.run_instances())
+            .client_token(format!("{}-{}", identity.id, launch.token))
+            .min_count(1)
+            .max_count(i32::try_from(launch.count).unwrap_or(i32::MAX))
+            .image_id(&image.id)
+            .instance_type(machine.instance_type.as_str().into())
+            .key_name(identity.resource_name())
+            .network_interfaces(interface.build())
+            .metadata_options(metadata.build())
+            .user_data(BASE64_STANDARD.encode(&launch.user_data))
+            .block_device_mappings(disk(&image.root_device, root_gib));
+
+        let mut extra = vec![(tags::LAUNCH, launch.token.as_str())];
+        let label = match &launch.role {
+            Role::Master => {
+                extra.push((tags::ROLE, "master"));
+                let profile = types::IamInstanceProfileSpecification::builder();
+                request = request
+                    .iam_instance_profile(profile.name(identity.resource_name()).build())
+                    .instance_initiated_shutdown_behavior(types::ShutdownBehavior::Stop);
+                if let Some(gib) = self.blueprint.home_gib {
+                    request = request.block_device_mappings(disk(HOME_DEVICE, gib));
+                }
+                format!("{}-master", identity.name)
+            }
+            Role::Worker { pool } => {
+                extra.extend([(tags::ROLE, "worker"), (tags::POOL, pool)]);
+                // A worker that has lost its master can then end its own bill by powering off.
+                request = request
+                    .instance_initiated_shutdown_behavior(types::ShutdownBehavior::Terminate);
+                format!("{}-{pool}", identity.name)
+            }
+        };
+        extra.push(("Name", &label));
+
+        let mut made = vec![
+            ResourceType::Instance,
+            ResourceType::Volume,
+            ResourceType::NetworkInterface,
+        ];
+        if machine.spot {
+            made.push(ResourceType::SpotInstancesRequest);
+            // One-time, or ending the instance would launch another. No price cap: it only adds
+            // interruptions.
+            let once = types::SpotMarketOptions::builder()
+                .spot_instance_type(types::SpotInstanceType::OneTime);
+            let market = types::InstanceMarketOptionsRequest::builder()
+                .market_type(types::MarketType::Spot)
+                .spot_options(once.build());
+            request = request.instance_market_options(market.build());
+        }
+        let tags = made.into_iter().map(|kind| identity.tag(kind, &extra));
+        Ok(request.set_tag_specifications(Some(tags.collect())))
+    }
+}
+
+fn disk(device: &str, gib: u64) -> types::BlockDeviceMapping {
+    let volume = types::EbsBlockDevice::builder()
+        .volume_type(types::VolumeType::Gp3)
+        .volume_size(i32::try_from(gib).unwrap_or(i32::MAX))
+        .encrypted(true)
+        .delete_on_termination(true);
+    let mapping = types::BlockDeviceMapping::builder().device_name(device);
+    mapping.ebs(volume.build()).build()
+}
+
+impl Account {
+    pub async fn instances(&self, identity: &Identity) -> Result<Vec<Instance>> {
+        let listed = self.list(identity.filter()).await?;
+        Ok(listed.iter().filter_map(describe).collect())
+    }
+
+    pub(super) async fn list(&self, filter: types::Filter) -> Result<Vec<types::Instance>> {
+        let request = self.ec2.describe_instances().filters(filter);
+        let send = || async {
+            let pages = request.clone().into_paginator().page_size(1000);
+            pages.items().send().try_collect().await
+        };
+        let reservations = call("ec2:DescribeInstances", send).await?.into_iter();
+        Ok(reservations.flat_map(|r| r.instances).flatten().collect())
+    }
+
+    pub async fn start(&self, id: &str) -> Result<()> {
+        let send = || self.ec2.start_instances().instance_ids(id).send();
+        call("ec2:StartInstances", send).await.map(drop)
+    }
+
+    pub async fn stop(&self, id: &str) -> Result<()> {
+        let send = || self.ec2.stop_instances().instance_ids(id).send();
+        call("ec2:StopInstances", send).await.map(drop)
+    }
+
+    /// Begins to end the instances. One that EC2 does not know yet is left for the next call.
+    pub async fn terminate(&self, ids: &[String]) -> Result<()> {
+        let send = async |ids: &[String]| {
+            let request = self.ec2.terminate_instances();
+            let request = request.set_instance_ids(Some(ids.to_vec()));
+            call("ec2:TerminateInstances", || request.clone().send()).await
+        };
+        let mut outcome = Ok(());
+        for batch in ids.chunks(TERMINATE_BATCH) {
+            if send(batch).await.is_ok() {
+                continue;
+            }
+            // One unknown or protected instance fails its whole batch.
+            for one in batch.chunks(1) {
+                let reply = tolerate(&["InvalidInstanceID.NotFound"], send(one).await);
+                match reply {
+                    Err(error) if error.kind == crate::ErrorKind::Transient => return Err(error),
+                    reply => outcome = outcome.and(reply.map(drop)),
+                }
+            }
+        }
+        outcome
+    }
+}
+
+pub(super) fn describe(instance: &types::Instance) -> Option<Instance> {
+    let tag = |key| tags::value(instance.tags(), key).unwrap_or_default();
+    let mut devices = instance.block_device_mappings().iter();
+    let home = devices.find(|device| device.device_name() == Some(HOME_DEVICE));
+    Some(Instance {
+        id: instance.instance_id()?.into(),
+        role: match tag(tags::ROLE) {
+            "master" => Role::Master,
+            _ => Role::Worker {
+                pool: tag(tags::POOL).into(),
+            },
+        },
+        token: tag(tags::LAUNCH).into(),
+        state: match instance.state().and_then(|state| state.name()) {
+            Some(InstanceStateName::Running) => State::Running,
+            Some(InstanceStateName::Stopping) => State::Stopping,
+            Some(InstanceStateName::Stopped) => State::Stopped,
+            Some(InstanceStateName::ShuttingDown) => State::Terminating,
+            Some(InstanceStateName::Terminated) => State::Terminated,
+            _ => State::Pending,
+        },
+        reason: (instance.state_reason().and_then(|why| why.message()))
+            .filter(|message| !message.is_empty())
+            .map(Into::into),
+        private_address: instance.private_ip_address().and_then(|a| a.parse().ok()),
+        public_address: instance.public_ip_address().and_then(|a| a.parse().ok()),
+        home_volume: home.and_then(|home| Some(home.ebs()?.volume_id()?.into())),
+    })
+}

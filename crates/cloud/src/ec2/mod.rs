@@ -1,0 +1,133 @@
+//! Clusters on Amazon EC2. Only this module knows the AWS SDK.
+
+mod call;
+mod catalog;
+mod instances;
+mod network;
+mod role;
+mod sweep;
+mod tags;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_ec2::config::{ProvideCredentials, Region, SharedCredentialsProvider};
+use serde::{Deserialize, Serialize};
+
+pub use catalog::{Image, Shape};
+pub use instances::Ec2;
+pub use network::Network;
+pub use sweep::Found;
+pub use tags::Identity;
+
+use crate::{Error, Result};
+use call::{call, root_cause};
+
+/// The user's, or the master's, access to one region.
+#[derive(Clone)]
+pub struct Account {
+    region: String,
+    credentials: Option<SharedCredentialsProvider>,
+    ec2: aws_sdk_ec2::Client,
+    iam: aws_sdk_iam::Client,
+    sts: aws_sdk_sts::Client,
+}
+
+/// Everything that a launch needs, resolved once so that later nodes match the first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub identity: Identity,
+    pub region: String,
+    pub image: Image,
+    pub network: Network,
+    pub master: Machine,
+    pub pools: BTreeMap<String, Machine>,
+    /// The size of the master's volume for `/home`, if it has one.
+    pub home_gib: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    pub instance_type: String,
+    pub disk_gib: u64,
+    pub spot: bool,
+}
+
+/// The region that the environment or the AWS profile names.
+pub async fn configured_region() -> Option<String> {
+    // Not the SDK's default chain: that one ends by waiting for the metadata service.
+    let chain = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+        .or_else(ProfileFileRegionProvider::new());
+    chain.region().await.map(|region| region.to_string())
+}
+
+impl Account {
+    /// Finds credentials in the usual places, and fails at once if there are none.
+    pub async fn connect(region: &str) -> Result<Self> {
+        let account = Self::new(region).await;
+        if let Some(source) = &account.credentials {
+            source.provide_credentials().await.map_err(|error| {
+                Error::refused(
+                    format!("found no usable AWS credentials: {}", root_cause(&error)),
+                    "run `aws configure` or `aws sso login`, or set AWS_PROFILE, \
+                     or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+                )
+            })?;
+        }
+        Ok(account)
+    }
+
+    /// Looks for credentials only when a call needs them, as suits a daemon.
+    pub async fn new(region: &str) -> Self {
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .operation_attempt_timeout(Duration::from_secs(60));
+        let config = aws_config::from_env()
+            .region(Region::new(region.to_owned()))
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts.build())
+            .load()
+            .await;
+        Account {
+            region: region.to_owned(),
+            credentials: config.credentials_provider(),
+            ec2: aws_sdk_ec2::Client::new(&config),
+            iam: aws_sdk_iam::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
+        }
+    }
+
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
+    /// The caller, as the owner tag spells it.
+    pub async fn caller(&self) -> Result<String> {
+        let send = || self.sts.get_caller_identity().send();
+        let reply = call("sts:GetCallerIdentity", send).await?;
+        Ok(tags::owner_of(reply.arn().unwrap_or_default()))
+    }
+
+    /// Makes what the instances need: a security group, a key pair and the master's role.
+    /// Returns the group's id.
+    pub async fn prepare(
+        &self,
+        blueprint: &Blueprint,
+        ssh_from: &[ipnet::IpNet],
+        public_key: &str,
+    ) -> Result<String> {
+        // The group is made first and deleted last, so whatever else exists is found through it.
+        let group = self.create_group(blueprint).await?;
+        tokio::try_join!(
+            self.open_group(&group, ssh_from),
+            self.import_key(&blueprint.identity, public_key),
+            self.create_role(blueprint, &group),
+        )?;
+        Ok(group)
+    }
+}
