@@ -1,7 +1,33 @@
+//! One binary is the whole cluster: the command line, the daemons and, by the name that it is
+//! called under, every Grid Engine command.
+
+mod cli;
+mod cluster;
+mod commands;
 mod config;
+mod error;
+mod fleet;
+mod host;
+mod link;
 mod name_service;
 mod plugins;
+mod process;
+mod progress;
+mod ssh;
 
-fn main() {
+use std::path::Path;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
     name_service::use_built_in_sources();
+    let mut arguments = std::env::args_os();
+    let program = arguments.next().unwrap_or_default();
+    let called_as = Path::new(&program).file_name().unwrap_or_default();
+    if let Some(name) = gridengine::names().find(|&name| name == called_as) {
+        return gridengine::main(name, arguments).into();
+    }
+    cli::run().unwrap_or_else(|error| {
+        progress::say(format!("error: {}", error::explain(&error)));
+        ExitCode::FAILURE
+    })
 }

@@ -1,0 +1,75 @@
+//! The command line.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::commands::*;
+
+/// Elastic, Grid Engine compatible clusters on EC2 or on your own computer.
+#[derive(Parser)]
+#[command(name = "clusterctl", version)]
+struct Cli {
+    /// The config file [default: $CLUSTERCTL_CONFIG, else ~/.config/clusterctl/config.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Start(start::Args),
+    Exec(exec::Args),
+    Addnode(addnode::Args),
+    Removenode(removenode::Args),
+    Stop(stop::Args),
+    Terminate(terminate::Args),
+    Listclusters(listclusters::Args),
+    #[command(hide = true)]
+    Daemon(daemon::Args),
+}
+
+pub fn run() -> Result<ExitCode> {
+    let Cli { config, command } = Cli::parse();
+    let config: Option<&Path> = config.as_deref();
+    let is_daemon = matches!(command, Command::Daemon(_));
+    log_to_stderr(if is_daemon { Level::INFO } else { Level::WARN });
+    match command {
+        Command::Start(args) => block_on(start::run(args, config)),
+        Command::Exec(args) => block_on(exec::run(args)),
+        Command::Addnode(args) => block_on(addnode::run(args)),
+        Command::Removenode(args) => block_on(removenode::run(args)),
+        Command::Stop(args) => block_on(stop::run(args)),
+        Command::Terminate(args) => block_on(terminate::run(args, config)),
+        Command::Listclusters(args) => block_on(listclusters::run(args, config)),
+        Command::Daemon(args) => daemon::run(args),
+    }
+}
+
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(Box::pin(work));
+    // Dropping it would wait for a read of standard input that may never end.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// `CLUSTERCTL_LOG` sets the level. Libraries are never heard: their logs can hold request bodies.
+fn log_to_stderr(default: Level) {
+    use tracing_subscriber::prelude::*;
+    let chosen = std::env::var("CLUSTERCTL_LOG").ok();
+    let level = chosen.and_then(|word| word.parse().ok()).unwrap_or(default);
+    let ours = tracing_subscriber::filter::Targets::new().with_target("clusterctl", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .with_target(false);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

@@ -1,0 +1,212 @@
+//! Brings a master on EC2 up, from wherever an earlier try left it.
+
+use anyhow::{Context, Result, anyhow};
+use cloud::ec2::{Account, Ec2};
+use cloud::{ErrorKind, Instance, Provider, State};
+use tokio::time::{Instant, sleep};
+
+use super::{CHECK_SSH, POLL, account, instances};
+use crate::cluster::NotRunning;
+use crate::cluster::spec::MASTER;
+use crate::cluster::store::{Record, Store};
+use crate::config::Size;
+use crate::error::{Advise, problem};
+use crate::host::{binary, remote, within};
+use crate::progress::Progress;
+use crate::ssh::{KeyPair, Login, Session};
+
+/// Returns the master's instance with the state that it was found in, and root's session there.
+pub async fn boot(
+    store: &Store,
+    record: &mut Record,
+    progress: &Progress,
+) -> Result<(Instance, Session)> {
+    let account = account(record).await?;
+    let key = match record.access()?.instance {
+        Some(_) => KeyPair::read(&store.key_file())?,
+        None => KeyPair::kept_at(&store.key_file())?,
+    };
+    if record.access()?.instance.is_none() {
+        announce(record, progress)?;
+        launch(&account, store, record, &key, progress).await?;
+    }
+    let master = await_running(&account, record, progress).await?;
+    let address = master.public_address.context("the master has no address")?;
+
+    progress.step(MASTER, &format!("waiting for SSH at {address}"));
+    let access = record.access()?;
+    let boot_key = access.first_boot.as_ref().map(|first| &first.boot_key);
+    let host_keys = [&access.host_key].into_iter().chain(boot_key);
+    let login = Login {
+        address,
+        user: "root",
+        key: &key,
+        host_keys: &Vec::from_iter(host_keys.map(String::as_str)),
+    };
+    let session = login.keep_trying(record.spec.boot_timeout()).await;
+    let session = session
+        .context("cannot reach the master")
+        .advise(CHECK_SSH)?;
+
+    if let Some(access) = &mut record.access {
+        if let Some(first_boot) = access.first_boot.take() {
+            remote::replace_host_key(&session, &first_boot.host_key).await?;
+            // For those who use OpenSSH. The master's address changes at each start.
+            let line = format!("* {}\n", access.host_key);
+            cloud::files::write(&store.folder.join("known_hosts"), line.as_bytes())?;
+        }
+        access.address = Some(address);
+    }
+    store.save(record)?;
+    if !record.built {
+        let work = set_up(&session, record, &master, progress);
+        within(record.spec.setup_timeout(), work).await?;
+    }
+    Ok((master, session))
+}
+
+fn announce(record: &Record, progress: &Progress) -> Result<()> {
+    let blueprint = &record.spec.on_ec2()?.blueprint;
+    let mut disks = format!("a {} disk", Size::gib(blueprint.master.disk_gib));
+    if let Some(gib) = blueprint.home_gib {
+        disks += &format!(" and {} for /home", Size::gib(gib));
+    }
+    progress.note(format!(
+        "Starting {} in {} from {}. The master is one {} with {disks}.",
+        record.spec.name, blueprint.region, blueprint.image.id, blueprint.master.instance_type,
+    ));
+    let sources = record.spec.template.ec2().map_or(&[][..], |e| &e.ssh_from);
+    let listed = Vec::from_iter(sources.iter().map(ToString::to_string)).join(", ");
+    progress.note(
+        match sources.iter().any(|source| source.prefix_len() == 0) {
+            true => {
+                format!("SSH is open to anywhere ({listed}), by key only; `ssh_from` narrows that.")
+            }
+            false => format!("SSH is open to {listed}, by key only."),
+        },
+    );
+    Ok(())
+}
+
+/// Each choice is saved before the call that depends on it, so a second try repeats that call.
+async fn launch(
+    account: &Account,
+    store: &Store,
+    record: &mut Record,
+    key: &KeyPair,
+    progress: &Progress,
+) -> Result<()> {
+    loop {
+        let wanted = record.spec.template.ec2();
+        let (Some(wanted), Some(ec2), Some(access)) =
+            (wanted, &mut record.spec.ec2, &mut record.access)
+        else {
+            return Err(anyhow!("the cluster is not on EC2"));
+        };
+        let first_boot = access.first_boot.as_mut().context("no launch is planned")?;
+        progress.step(MASTER, "making the security group, key pair and role");
+        ec2.login_key = key.public.clone();
+        let prepared = account.prepare(&ec2.blueprint, &wanted.ssh_from, &key.public);
+        ec2.group = prepared.await?;
+        progress.step(
+            MASTER,
+            &format!("launching in {}", ec2.blueprint.network.zone),
+        );
+        let provider = Ec2 {
+            account: account.clone(),
+            blueprint: ec2.blueprint.clone(),
+            group: ec2.group.clone(),
+        };
+        match provider.launch(&first_boot.launch).await {
+            Ok(mut launched) => {
+                access.instance = Some(launched.pop().context("EC2 launched nothing")?.id);
+                return store.save(record);
+            }
+            Err(error)
+                if error.kind == ErrorKind::NoCapacity && !first_boot.other_networks.is_empty() =>
+            {
+                ec2.blueprint.network = first_boot.other_networks.remove(0);
+                first_boot.launch.token = cloud::random_id();
+                store.save(record)?;
+            }
+            Err(error) => return Err(error).context("cannot launch the master"),
+        }
+    }
+}
+
+async fn await_running(
+    account: &Account,
+    record: &Record,
+    progress: &Progress,
+) -> Result<Instance> {
+    let name = &record.spec.name;
+    let deadline = Instant::now() + record.spec.boot_timeout();
+    let mut found_in = None;
+    loop {
+        let (master, _) = instances(account, record).await?;
+        // A new instance may be missing from listings for a while.
+        let unlisted = if record.built {
+            State::Terminated
+        } else {
+            State::Pending
+        };
+        let state = master.as_ref().map_or(unlisted, |master| master.state);
+        let first_state = *found_in.get_or_insert(state);
+        match master {
+            _ if state.is_ending() && record.built => return Err(NotRunning::error(name, state)),
+            Some(master) if state.is_ending() => {
+                let reason = master.reason.unwrap_or("it gave no reason".into());
+                return Err(problem(
+                    format!("EC2 terminated the master as it started: {reason}"),
+                    "check the account's EBS quota and default encryption key, then start again",
+                ));
+            }
+            Some(master) if state == State::Running && master.public_address.is_some() => {
+                return Ok(Instance {
+                    state: first_state,
+                    ..master
+                });
+            }
+            Some(master) if state == State::Stopped => {
+                let started = account.start(&master.id).await;
+                started.context("cannot start the master")?;
+            }
+            _ => {}
+        }
+        if Instant::now() > deadline {
+            return Err(problem(
+                format!("the master is still {state} after `boot_timeout`"),
+                "start again; for a slow instance type, raise `boot_timeout`",
+            ));
+        }
+        progress.step(MASTER, "booting");
+        sleep(POLL).await;
+    }
+}
+
+async fn set_up(
+    session: &Session,
+    record: &Record,
+    master: &Instance,
+    progress: &Progress,
+) -> Result<()> {
+    let spec = &record.spec;
+    let wanted = spec.template.ec2().context("the cluster is not on EC2")?;
+    let address = master
+        .private_address
+        .context("the master has no address")?;
+    let host = remote::Host {
+        session,
+        spec,
+        name: MASTER,
+        address,
+        master: address,
+    };
+    progress.step(MASTER, "uploading clusterctl");
+    host.upload(&binary::for_nodes(wanted)?).await?;
+    progress.step(MASTER, "setting up");
+    for warning in host.configure(master.home_volume.as_deref()).await? {
+        progress.note(format!("warning: {warning}"));
+    }
+    host.start_master().await
+}

@@ -1,0 +1,185 @@
+//! Clusters as commands see them: started, reached, stopped and ended alike on either provider.
+
+mod ec2;
+mod find;
+pub mod local;
+mod name;
+pub mod spec;
+mod start;
+mod stop;
+mod store;
+mod terminate;
+pub mod watch;
+
+use std::convert::Infallible;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use protocol::command::Call;
+
+pub use find::{NotFound, Regions, Sighting, list};
+pub use name::Name;
+pub use protocol::fleet::IfRunning;
+pub use start::{StartOptions, frozen_template, start};
+pub use stop::{stop, wind_down};
+pub use terminate::{Target, terminate};
+
+use crate::config::Template;
+use crate::error::{Advise, advised, problem};
+use crate::link::{Client, Link};
+use crate::process::Process;
+use spec::{Layout, Spec};
+use store::{Record, Store};
+
+const HEARTBEAT: Duration = Duration::from_secs(60);
+
+/// A cluster whose master is up. If its SSH connection is lost, open it again.
+pub struct Cluster {
+    store: Store,
+    record: Record,
+    /// As the cluster user.
+    link: Link,
+}
+
+/// The cluster exists, but its master is not running.
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster {name} is {state}")]
+pub struct NotRunning {
+    pub name: Name,
+    pub state: cloud::State,
+}
+
+impl NotRunning {
+    /// Finds one in an error's chain.
+    pub fn within(error: &anyhow::Error) -> Option<&Self> {
+        error.chain().find_map(|link| link.downcast_ref())
+    }
+
+    fn error(name: &Name, state: cloud::State) -> anyhow::Error {
+        let next_step = match state.is_ending() {
+            true => format!("run `clusterctl terminate {name}` to remove what is left of it"),
+            false => format!("run `clusterctl start {name}` to resume it"),
+        };
+        let name = name.clone();
+        advised(NotRunning { name, state }.into(), next_step)
+    }
+}
+
+impl Cluster {
+    /// Fails with [`NotFound`] or [`NotRunning`] in the error's chain if that is the cause.
+    pub async fn open(name: &Name) -> Result<Self> {
+        let (store, record) = find::recorded(name)?;
+        if !record.built {
+            return Err(problem(
+                format!("the cluster {name} is only half built"),
+                format!("finish it with `clusterctl start {name}`, or `terminate` it"),
+            ));
+        }
+        Self::reach(store, record).await
+    }
+
+    async fn reach(store: Store, record: Record) -> Result<Self> {
+        let link = match record.spec.ec2 {
+            None => local::link(&store, &record.spec.name).await?,
+            Some(_) => Link::Ssh(ec2::log_in(&store, &record, &record.spec.user).await?),
+        };
+        Ok(Cluster {
+            store,
+            record,
+            link,
+        })
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.record.spec.name
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.record.spec
+    }
+
+    pub fn template(&self) -> &Template {
+        &self.record.spec.template
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.record.spec.ec2.is_none()
+    }
+
+    /// Where `clusterctl` is on the master.
+    pub fn binary(&self) -> PathBuf {
+        self.layout().binary()
+    }
+
+    /// A connection to the scheduler, as the cluster user.
+    pub async fn client(&self) -> Result<Client> {
+        self.link.client().await.advise(self.where_logs_are())
+    }
+
+    /// Sends the call again if the scheduler restarts meanwhile, so it must be safe to repeat.
+    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply> {
+        self.link.call(call).await
+    }
+
+    /// Runs a command on the master as the cluster user, with `q*` first on `PATH`. It starts in
+    /// the user's home on EC2, and with the caller's folder and environment on `local`.
+    pub async fn spawn(&self, words: &[impl AsRef<OsStr>]) -> Result<Process> {
+        let Link::Ssh(session) = &self.link else {
+            return Process::local(self.local_command(words)?);
+        };
+        // What a profile prints or reads would corrupt the command's own streams.
+        let mut command = format!(
+            ". /etc/profile >/dev/null 2>&1 </dev/null; PATH={}:$PATH; exec -- ",
+            self.layout().bin.display()
+        )
+        .into_bytes();
+        let words = words.iter().map(|word| word.as_ref().as_bytes());
+        command.extend(shlex::bytes::try_join(words)?);
+        session.spawn(command).await
+    }
+
+    /// What [`Cluster::spawn`] runs on `local`.
+    pub fn local_command(&self, words: &[impl AsRef<OsStr>]) -> Result<std::process::Command> {
+        let mut words = words.iter();
+        let program = words.next().map_or(OsStr::new(""), AsRef::as_ref);
+        let mut command = std::process::Command::new(program);
+        command
+            .args(words)
+            .envs(local::environment(self.spec(), &self.layout())?);
+        Ok(command)
+    }
+
+    /// For as long as this is polled, a cluster started with
+    /// [`StartOptions::stop_when_abandoned`] does not stop itself.
+    pub async fn attend(&self) -> Infallible {
+        let file = self.layout().attendance();
+        let touch = ["touch".as_ref(), "-c".as_ref(), file.as_os_str()];
+        loop {
+            // A missed beat does no harm, and whoever waits beside this notices a lost connection.
+            if let Ok(process) = self.spawn(&touch).await {
+                let _ = process.finish(tokio::io::empty()).await;
+            }
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::of(&self.record.spec, &self.store.folder)
+    }
+
+    fn where_logs_are(&self) -> String {
+        match self.record.spec.ec2 {
+            None => {
+                let folder = self.layout().local_provider().folder;
+                format!("read the daemons' logs under {}", folder.display())
+            }
+            Some(_) => format!(
+                "read the daemons' logs: clusterctl exec {} -- journalctl -u 'clusterctl-*'",
+                self.name()
+            ),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! `stop`: ends the workers and stops the master, which keeps its disks, queue and history.
+
+use anyhow::{Context, Result};
+use protocol::fleet::{IfRunning, PauseCluster};
+
+use super::spec::{Layout, MASTER, Spec};
+use super::{Cluster, Name, NotRunning, ec2, find, local, watch};
+use crate::error::cause;
+use crate::host::Shell;
+use crate::link::Link;
+use crate::plugins::Hook;
+use crate::progress::Progress;
+
+/// Succeeds on a cluster that is stopped already. With [`IfRunning::Requeue`] it also stops a
+/// master that does not answer.
+pub async fn stop(name: &Name, running: IfRunning) -> Result<()> {
+    let progress = Progress::on_stderr();
+    let (store, record) = find::recorded(name)?;
+    let orderly = async {
+        Cluster::open(name)
+            .await?
+            .wind_down(running, &progress)
+            .await
+    };
+    match orderly.await {
+        Err(error) if NotRunning::within(&error).is_some() => {}
+        Err(error) if running == IfRunning::Requeue => {
+            progress.note(format!("warning: stopping by force: {}", cause(&error)));
+        }
+        outcome => outcome?,
+    }
+    let _lock = store.lock(&progress).await?;
+    match record.spec.ec2 {
+        None => local::halt(&Layout::local(&store.folder)).await?,
+        Some(_) => ec2::halt(&store, record, &progress).await?,
+    }
+    progress.done(MASTER, "stopped");
+    Ok(())
+}
+
+impl Cluster {
+    pub(super) async fn wind_down(&self, running: IfRunning, progress: &Progress) -> Result<()> {
+        let shell = self.master_shell().await?;
+        wind_down(self.spec(), &self.link, &shell, running, progress).await
+    }
+
+    pub(super) async fn master_shell(&self) -> Result<Shell> {
+        match self.is_local() {
+            true => local::master_shell(self.spec(), &self.layout()).await,
+            false => (ec2::log_in(&self.store, &self.record, "root").await).map(Shell::Remote),
+        }
+    }
+}
+
+/// Everything that comes before the master goes down: no tasks, no workers, the shutdown hooks.
+pub async fn wind_down(
+    spec: &Spec,
+    link: &Link,
+    master: &Shell,
+    running: IfRunning,
+    progress: &Progress,
+) -> Result<()> {
+    link.call(PauseCluster { running }).await?;
+    let fleet = watch::until_only_master(link, progress).await?;
+    let node = &fleet.nodes.first().context("the master has no node")?.node;
+    let step = |step: String| async move { progress.step(MASTER, &step) };
+    if let Err(error) = master.run_hook(spec, Hook::Shutdown, node, step).await {
+        progress.note(format!("warning: {}", cause(&error)));
+    }
+    Ok(())
+}

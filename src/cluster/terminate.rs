@@ -1,0 +1,211 @@
+//! `terminate`: removes all that a cluster has. On EC2 its tags are enough to find it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use cloud::Role;
+use cloud::ec2::{Account, Found, Identity};
+use protocol::command::Summarise;
+use protocol::fleet::IfRunning;
+use tokio::time::timeout;
+
+use super::spec::Layout;
+use super::store::{Record, Store, clusters_folder};
+use super::{Cluster, Name, NotFound, Regions, ec2, find, local};
+use crate::config::Size;
+use crate::error::{advised, problem};
+use crate::host::has_hook;
+use crate::plugins::Hook;
+use crate::progress::{Progress, count};
+
+/// A master that does not answer must not hold up the end of its bill.
+const QUESTION_DEADLINE: Duration = Duration::from_secs(8);
+const HOOKS_DEADLINE: Duration = Duration::from_secs(180);
+
+/// A cluster that is about to be terminated.
+pub struct Target {
+    recorded: Option<(Store, Record)>,
+    tagged: Option<(Account, Identity)>,
+    /// Present if its master answers.
+    cluster: Option<Cluster>,
+}
+
+/// Ends a cluster that this computer started, without asking. With none it fails as [`NotFound`].
+pub async fn terminate(name: &Name) -> Result<()> {
+    let (store, record) = find::recorded(name)?;
+    Target::recorded(store, record).await?.terminate().await
+}
+
+impl Target {
+    /// This computer's cluster of that name, or else the caller's in one of `regions`.
+    /// With `owner` it is that owner's instead.
+    pub async fn find(
+        name: &Name,
+        owner: Option<&str>,
+        regions: impl AsyncFnOnce() -> Result<Regions>,
+        only_region: Option<&str>,
+    ) -> Result<Self> {
+        let store = Store::of(name)?;
+        let meant = |record: &Record| match &record.spec.ec2 {
+            None => owner.is_none() && only_region.is_none(),
+            Some(ec2) => {
+                owner.is_none_or(|owner| ec2.blueprint.identity.is_owned_by(owner))
+                    && only_region.is_none_or(|region| region == ec2.blueprint.region)
+            }
+        };
+        match store.load()?.filter(meant) {
+            Some(record) => Self::recorded(store, record).await,
+            None => Ok(Target {
+                recorded: None,
+                tagged: Some(search(name, owner, &regions().await?).await?),
+                cluster: None,
+            }),
+        }
+    }
+
+    async fn recorded(store: Store, record: Record) -> Result<Self> {
+        let tagged = match &record.spec.ec2 {
+            None => None,
+            Some(on) => Some((ec2::account(&record).await?, on.blueprint.identity.clone())),
+        };
+        let cluster = timeout(QUESTION_DEADLINE, Cluster::open(&record.spec.name)).await;
+        Ok(Target {
+            recorded: Some((store, record)),
+            tagged,
+            cluster: cluster.ok().and_then(Result::ok),
+        })
+    }
+
+    /// What will be lost, a line for each kind of thing.
+    pub async fn losses(&self) -> Result<Vec<String>> {
+        let mut losses = vec!["its queue and its accounting history".to_owned()];
+        if let Some(cluster) = &self.cluster
+            && let Ok(Ok(queue)) = timeout(QUESTION_DEADLINE, cluster.call(Summarise)).await
+            && queue.jobs > 0
+        {
+            losses.push(format!(
+                "{}, with {} running and {} waiting",
+                count(queue.jobs as usize, "unfinished job"),
+                count(queue.running_tasks as usize, "task"),
+                queue.waiting_tasks,
+            ));
+        }
+        let Some((account, identity)) = &self.tagged else {
+            losses.push("nothing in /home: your own files stay where they are".into());
+            return Ok(losses);
+        };
+        let mut instances = account.instances(identity).await?;
+        instances.retain(|instance| !instance.state.is_ending());
+        let (number, region) = (count(instances.len(), "instance"), account.region());
+        losses.push(format!("{number} in {region}, with their disks"));
+        if let Some(master) = instances.iter().find(|each| each.role == Role::Master) {
+            losses.push(match self.home_used().await {
+                Some(used) => format!("all of /home, which holds {used}"),
+                None => format!(
+                    "all of /home: up to {}, which cannot be measured from here now",
+                    Size::gib(account.home_disk_gib(identity, master).await?)
+                ),
+            });
+        }
+        Ok(losses)
+    }
+
+    async fn home_used(&self) -> Option<Size> {
+        let measure = "if mountpoint -q /home; then df -B1 --output=used /home | tail -n 1; \
+                       else du -sxB1 /home | cut -f 1; fi";
+        let cluster = self.cluster.as_ref()?;
+        let ask = async { cluster.master_shell().await?.run(measure, b"").await };
+        let answer = timeout(QUESTION_DEADLINE, ask).await.ok()?.ok()?;
+        answer.trim().parse().ok().map(Size)
+    }
+
+    pub async fn terminate(self) -> Result<()> {
+        let progress = Progress::on_stderr();
+        if let Some(cluster) = self.cluster
+            && (has_hook(cluster.spec(), Hook::RemoveNode)
+                || has_hook(cluster.spec(), Hook::Shutdown))
+        {
+            let orderly = cluster.wind_down(IfRunning::Requeue, &progress);
+            if !matches!(timeout(HOOKS_DEADLINE, orderly).await, Ok(Ok(()))) {
+                progress.note("warning: not all of the plugins' last hooks could run");
+            }
+        }
+        if let Some((store, record)) = &self.recorded {
+            let _lock = store.lock(&progress).await?;
+            return destroy(store, record, &progress).await;
+        }
+        match &self.tagged {
+            Some((account, identity)) => sweep(account, identity, &progress).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// The caller holds the store's lock.
+pub(super) async fn destroy(store: &Store, record: &Record, progress: &Progress) -> Result<()> {
+    match &record.spec.ec2 {
+        None => local::halt(&Layout::local(&store.folder)).await?,
+        Some(on) => {
+            sweep(
+                &ec2::account(record).await?,
+                &on.blueprint.identity,
+                progress,
+            )
+            .await?
+        }
+    }
+    store.remove()
+}
+
+async fn sweep(account: &Account, identity: &Identity, progress: &Progress) -> Result<()> {
+    let waiting_for = |left: &str| progress.step(&identity.name, &format!("removing {left}"));
+    account.sweep(identity, &waiting_for).await?;
+    let outcome = format!("nothing is left in {}", account.region());
+    progress.done(&identity.name, &outcome);
+    Ok(())
+}
+
+async fn search(
+    name: &Name,
+    owner: Option<&str>,
+    regions: &Regions,
+) -> Result<(Account, Identity)> {
+    let mut searched = vec![clusters_folder()?.display().to_string()];
+    let (mut matches, mut other_owners) = (Vec::new(), Vec::new());
+    for region in &regions.all {
+        let look = async {
+            let account = Account::connect(region).await?;
+            let (caller, found) = tokio::try_join!(account.caller(), account.clusters())?;
+            anyhow::Ok((account, caller, found))
+        };
+        let (account, caller, found) = look.await.map_err(|error| {
+            error.context(format!(
+                "{name} is not on this computer, and {region} cannot be searched"
+            ))
+        })?;
+        for Found { identity, .. } in found.into_iter().filter(|f| f.identity.name == **name) {
+            match identity.is_owned_by(owner.unwrap_or(&caller)) {
+                true => matches.push((account.clone(), identity)),
+                false => other_owners.push(identity.owner),
+            }
+        }
+        searched.push(region.clone());
+    }
+    if matches
+        .iter()
+        .any(|(account, _)| account.region() != matches[0].0.region())
+    {
+        return Err(problem(
+            format!("several regions have a cluster {name}"),
+            "choose one with --region; `clusterctl listclusters` shows them",
+        ));
+    }
+    matches.pop().ok_or_else(|| {
+        let next_step = match other_owners.first() {
+            Some(other) => format!("{other} has one of that name; to end it, add --owner {other}"),
+            None => "check the name with `clusterctl listclusters`, or add --region".into(),
+        };
+        let (name, searched) = (name.clone(), searched.join(" or "));
+        advised(NotFound { name, searched }.into(), next_step)
+    })
+}

@@ -1,0 +1,80 @@
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cluster::{Cluster, Name};
+use crate::process::{Process, Status, status_for_signal};
+use crate::progress::say;
+
+/// Run a command on the master, as the cluster user
+#[derive(clap::Args)]
+pub struct Args {
+    name: Name,
+    /// The command and its arguments. No shell reads them; for one, use `sh -c '...'`
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+pub async fn run(Args { name, words }: Args) -> Result<ExitCode> {
+    let cluster = Cluster::open(&name).await?;
+    if cluster.is_local() {
+        // This process becomes the command, which so has the terminal and the signals to itself.
+        let error = cluster.local_command(&words)?.exec();
+        say(format!(
+            "clusterctl: cannot run {}: {error}",
+            words[0].display()
+        ));
+        let status = if error.kind() == ErrorKind::NotFound {
+            127
+        } else {
+            126
+        };
+        return Ok(status.into());
+    }
+    let Process {
+        mut stdin,
+        stdout,
+        stderr,
+        status,
+    } = cluster.spawn(&words).await?;
+    tokio::spawn(async move { tokio::io::copy(&mut tokio::io::stdin(), &mut stdin).await });
+    let output = async {
+        tokio::join!(
+            relay(stdout, tokio::io::stdout()),
+            relay(stderr, tokio::io::stderr())
+        );
+    };
+    Ok(wait(status, output).await?.into())
+}
+
+/// If `to` is closed, dropping `from` tells the command, as a closed pipe would.
+async fn relay(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+    if tokio::io::copy(&mut from, &mut to).await.is_ok() {
+        let _ = to.flush().await;
+    }
+}
+
+/// Passes the first interruption on to the command. A second ends the wait.
+async fn wait(mut status: Status, output: impl Future<Output = ()>) -> Result<u8> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut end = signal(SignalKind::terminate())?;
+    let mut output = std::pin::pin!(output);
+    let mut interrupted = false;
+    loop {
+        let received = tokio::select! {
+            () = &mut output => return status.wait().await,
+            _ = interrupt.recv() => Signal::SIGINT,
+            _ = end.recv() => Signal::SIGTERM,
+        };
+        if std::mem::replace(&mut interrupted, true) {
+            return Ok(status_for_signal(received as i32));
+        }
+        status.signal(received);
+    }
+}

@@ -1,0 +1,70 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use protocol::fleet::{RemoveNodes, WatchFleet};
+
+use super::Consent;
+use crate::cluster::spec::MASTER;
+use crate::cluster::{Cluster, Name, watch};
+use crate::config::hints;
+use crate::error::problem;
+use crate::progress::{count, say};
+
+/// Let nodes finish their tasks, then terminate them
+#[derive(clap::Args)]
+pub struct Args {
+    /// Do not wait: kill their tasks and put them back in the queue
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    consent: Consent,
+    name: Name,
+    #[arg(required = true, value_name = "NODE")]
+    nodes: Vec<String>,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let (name, listed) = (&args.name, args.nodes.join(" "));
+    if args.nodes.iter().any(|node| node == MASTER) {
+        let next_step = format!("use `clusterctl stop {name}` or `clusterctl terminate {name}`");
+        return Err(problem("the master cannot be removed", next_step));
+    }
+    let cluster = Cluster::open(name).await?;
+    let fleet = cluster.call(WatchFleet { seen: None }).await?;
+    let workers = fleet.nodes.iter().filter(|row| row.node.pool.is_some());
+    let known: Vec<_> = workers.clone().map(|row| row.node.name.as_str()).collect();
+    if let Some(unknown) = args
+        .nodes
+        .iter()
+        .find(|node| !known.contains(&node.as_str()))
+    {
+        let cause = format!("{name} has no node {unknown}");
+        return Err(problem(cause, hints::suggest(unknown, &known)));
+    }
+    let chosen: Vec<_> = workers
+        .filter(|row| args.nodes.contains(&row.node.name))
+        .collect();
+    let tasks = chosen.iter().map(|row| row.tasks as usize).sum();
+    args.consent.ask(&match (tasks, args.force) {
+        (0, _) => format!("terminate {listed}"),
+        (_, false) => format!("terminate {listed} after {}", count(tasks, "running task")),
+        (_, true) => format!("terminate {listed} and requeue {}", count(tasks, "task")),
+    })?;
+
+    // Not `Cluster::call`: by a second try, the names could belong to other machines.
+    let request = RemoveNodes {
+        names: args.nodes,
+        requeue: args.force,
+    };
+    let removed = cluster.client().await?.call(request).await?;
+    for (pool, min) in &removed.lowered {
+        say(format!(
+            "note: the min of the pool {pool} is {min} until the cluster is next stopped"
+        ));
+    }
+    let nodes = chosen
+        .iter()
+        .map(|row| (row.node.id, row.node.name.clone()));
+    watch::until_gone(&cluster, &nodes.collect::<Vec<_>>()).await?;
+    super::print(format!("Removed {listed}."))
+}

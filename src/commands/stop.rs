@@ -1,0 +1,59 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use protocol::command::Summarise;
+
+use super::Consent;
+use crate::cluster::{self, Cluster, IfRunning, Name, NotFound, NotRunning};
+use crate::error::problem;
+use crate::progress::count;
+
+/// Terminate the workers and stop the master, keeping its disks, queue and history
+#[derive(clap::Args)]
+pub struct Args {
+    /// Wait for running tasks to end
+    #[arg(long, conflicts_with = "force")]
+    drain: bool,
+    /// Kill running tasks and put them back in the queue
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    consent: Consent,
+    name: Name,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let name = &args.name;
+    let running = match Cluster::open(name).await {
+        Ok(_) if args.force => None,
+        Ok(cluster) => Some(cluster.call(Summarise).await?.running_tasks as usize),
+        Err(error) if NotRunning::within(&error).is_some() => Some(0),
+        Err(error) if args.force && NotFound::within(&error).is_none() => None,
+        Err(error) => return Err(error),
+    };
+    let (mode, action) = match running {
+        None => (
+            IfRunning::Requeue,
+            format!("stop {name} and requeue its running tasks"),
+        ),
+        _ if args.drain => (IfRunning::Drain, format!("stop {name} once its tasks end")),
+        Some(0) => (IfRunning::Refuse, format!("stop {name}")),
+        Some(tasks) => {
+            return Err(problem(
+                format!("{name} has {} running", count(tasks, "task")),
+                "add --drain to wait for them, or --force to requeue them",
+            ));
+        }
+    };
+    args.consent.ask(&action)?;
+    cluster::stop(name, mode).await?;
+    let on_ec2 = cluster::frozen_template(name)?.is_some_and(|template| template.ec2().is_some());
+    let billed = if on_ec2 {
+        " Its disks are still billed."
+    } else {
+        ""
+    };
+    super::print(format!(
+        "{name} is stopped.{billed} To resume: clusterctl start {name}"
+    ))
+}
