@@ -1,0 +1,9 @@
+//! End-to-end tests: they type what a user types, and real processes answer.
+//!
+//! They are one binary, with a module for each topic, because each test binary costs a link.
+
+mod harness;
+
+mod ec2;
+mod lifecycle;
+mod recovery;
