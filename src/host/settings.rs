@@ -135,7 +135,5 @@ pub fn agent(
 
 /// Removes the cgroups and scratch folders of the dead agent whose files are in `folder`.
 pub fn clean_up_after_agent(folder: &Path) {
-    if let Err(error) = agent::clean_up(&folder.join(AGENT_STATE)) {
-        tracing::warn!("cannot clean up after {}: {error:#}", folder.display());
-    }
+    agent::clean_up(&folder.join(AGENT_STATE));
 }
