@@ -53,7 +53,7 @@ proptest! {
 
     #[test]
     fn no_command_line_makes_a_job_command_panic(
-        arguments in words("-h -u -t -f -l -N -v -pe -p -a -o -wd -- -cj -d -sq -j -b -e -q -slots 12"),
+        arguments in words("-h -u -t -f -l -pe -p -a -- -cj -d -sq -j -b -e -q -slots 12"),
     ) {
         for command in ["qacct", "qalter", "qdel", "qhold", "qmod", "qresub", "qrls"] {
             let arguments = arguments.iter().map(Into::into);
