@@ -65,7 +65,7 @@ pub enum Action {
 /// What an action did. A job can have several, as when some tasks wait and others run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
-    /// Done to the job as a whole if `tasks` is empty, else to these of its waiting tasks.
+    /// Done to the job as a whole if `tasks` is empty. Holds on an array always name their tasks.
     Done {
         job: JobId,
         tasks: Vec<TaskRange>,

@@ -142,7 +142,12 @@ impl Scheduler {
         last_options: &mut Option<Arc<Options>>,
         now: Time,
     ) -> Result<Vec<Effect>, Refusal> {
-        let done = vec![self.done(chosen, &chosen.tasks)];
+        let by_task = matches!(action, Action::Hold(_) | Action::Release(_))
+            && self.jobs[&chosen.id].spec.tasks.is_some();
+        let done = vec![self.done(
+            chosen.id,
+            Some(&chosen.tasks).filter(|_| by_task || !chosen.whole),
+        )];
         match action {
             Action::Delete { force } => return Ok(self.delete(chosen, *force, now)),
             Action::Suspend => return Ok(self.set_suspended(chosen, true)),
@@ -176,15 +181,11 @@ impl Scheduler {
         Ok(done)
     }
 
-    fn done(&self, chosen: &Chosen, tasks: &Positions) -> Effect {
-        let tasks = if chosen.whole {
-            Vec::new()
-        } else {
-            self.jobs[&chosen.id].spec.task_range().ranges(tasks)
-        };
+    fn done(&self, job: JobId, tasks: Option<&Positions>) -> Effect {
+        let tasks = tasks.map(|tasks| self.jobs[&job].spec.task_range().ranges(tasks));
         Effect::Done {
-            job: chosen.id,
-            tasks,
+            job,
+            tasks: tasks.unwrap_or_default(),
         }
     }
 
@@ -210,7 +211,7 @@ impl Scheduler {
             self.chosen_runs(chosen, |_| true).into_iter().unzip();
         let waiting = self.jobs[&chosen.id].progress.waiting.common(&chosen.tasks);
         if !waiting.is_empty() {
-            effects.push(self.done(chosen, &waiting));
+            effects.push(self.done(chosen.id, Some(&waiting).filter(|_| !chosen.whole)));
             self.job_mut(chosen.id).progress.remove(&waiting);
             self.dependencies.task_ended(chosen.id);
             self.progressed(chosen.id);
@@ -347,7 +348,7 @@ impl Scheduler {
         let renamed = spec.name != self.jobs[&id].spec.name;
         // Those who wait on the old name go on waiting, by id.
         let successors = if renamed {
-            self.dependencies.successors(id)
+            self.dependencies.successors(id, &self.jobs[&id])
         } else {
             Default::default()
         };
@@ -362,9 +363,8 @@ impl Scheduler {
             std::mem::replace(&mut job.spec, spec),
         );
         self.backlog.leave(old_class, id);
-        if renamed {
-            self.dependencies
-                .rename(id, &old.name, &self.jobs[&id].spec);
+        if let Some(job) = self.jobs.get_mut(&id).filter(|_| renamed) {
+            self.dependencies.rename(id, job, &old.name, self.last.job);
         }
         for successor in successors {
             let after = &mut self.job_mut(successor).spec.after;

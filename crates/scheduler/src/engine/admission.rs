@@ -133,9 +133,23 @@ impl Scheduler {
             "only an array can wait for another task by task; wait for the whole job instead".into()
         })?;
         let arrays = self.resolve(&spec.after_tasks, spec.request.owner.uid);
-        if let Some(plain) = arrays.iter().find(|id| self.jobs[id].spec.tasks.is_none()) {
-            let problem = format!("job {plain} is not an array; wait for the whole job instead");
-            return Err(Refusal::Invalid(problem));
+        for id in &arrays {
+            // A task with no counterpart would not wait at all.
+            let alike = self.jobs[id]
+                .spec
+                .tasks
+                .zip(spec.tasks)
+                .is_some_and(|(theirs, ours)| {
+                    let last = |tasks: TaskRange| tasks.number(tasks.count() - 1);
+                    let reaches =
+                        |one, other: TaskRange| last(one) < last(other).saturating_add(other.step);
+                    theirs.first == ours.first && reaches(theirs, ours) && reaches(ours, theirs)
+                });
+            require(alike, || {
+                format!(
+                    "job {id} is not an array with the same range of tasks; wait for the whole job instead"
+                )
+            })?;
         }
         spec.after_tasks = arrays.into_iter().map(JobRef::Id).collect();
         Ok(())

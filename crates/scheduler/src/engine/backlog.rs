@@ -212,6 +212,7 @@ impl Backlog {
 
     /// Wakes the classes that wait for what a task has given back.
     pub fn freed(&mut self, debits: &[Debit]) {
+        self.stirred = true;
         let waiters = debits
             .iter()
             .filter_map(|debit| self.waiters.remove(&debit.account));

@@ -20,9 +20,26 @@ struct Key {
     target: JobRef,
 }
 
+/// A job, and the last job that was submitted before it had its name: itself, unless it was renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Member {
+    named_at: JobId,
+    id: JobId,
+}
+
+impl Member {
+    fn of(id: JobId, job: &Job) -> Self {
+        let renamed_at = job.progress.marks().and_then(|marks| marks.renamed_at);
+        Self {
+            named_at: renamed_at.unwrap_or(id),
+            id,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 struct Watch {
-    members: BTreeSet<JobId>,
+    members: BTreeSet<Member>,
     waiters: BTreeSet<JobId>,
     /// Jobs after this one have not been compared with the name yet.
     compared: JobId,
@@ -56,13 +73,8 @@ pub(super) fn task_predecessors(spec: &JobSpec) -> impl Iterator<Item = JobId> {
 }
 
 impl Key {
-    /// The first id that `waiter` does not wait for.
-    fn horizon(&self, waiter: JobId) -> JobId {
-        if self.owner.is_some() {
-            waiter
-        } else {
-            JobId(u64::MAX)
-        }
+    fn holds(&self, member: &Member, waiter: JobId) -> bool {
+        self.owner.is_none() || member.named_at < waiter
     }
 
     fn names(&self, spec: &JobSpec) -> bool {
@@ -78,7 +90,8 @@ impl Dependencies {
     }
 
     /// Returns the jobs that now wait for one thing fewer, once for each such thing.
-    pub fn remove_job(&mut self, id: JobId, spec: &JobSpec) -> Vec<JobId> {
+    pub fn remove_job(&mut self, id: JobId, job: &Job) -> Vec<JobId> {
+        let spec = &job.spec;
         self.by_name
             .remove(&(spec.request.owner.uid, spec.name.as_str().into(), id));
         self.task_ended(id);
@@ -88,10 +101,10 @@ impl Dependencies {
             let Some(watch) = self.watches.get_mut(&key) else {
                 continue;
             };
-            watch.members.remove(&id);
+            watch.members.remove(&Member::of(id, job));
             let oldest = watch.members.first();
             while let Some(&waiter) = watch.waiters.first()
-                && oldest.is_none_or(|oldest| *oldest >= key.horizon(waiter))
+                && oldest.is_none_or(|oldest| !key.holds(oldest, waiter))
             {
                 freed.extend(watch.waiters.pop_first());
             }
@@ -100,21 +113,19 @@ impl Dependencies {
         freed
     }
 
-    /// Files a job under its new name. The caller has made those who wait on it name it by id.
-    pub fn rename(&mut self, id: JobId, old_name: &str, spec: &JobSpec) {
+    /// Gives a job a name that counts for jobs after `last`. Nobody may be waiting for it meanwhile.
+    pub fn rename(&mut self, id: JobId, job: &mut Job, old_name: &str, last: JobId) {
+        let before = Member::of(id, job);
+        job.progress.marks_mut().renamed_at = Some(last);
         self.by_name
-            .remove(&(spec.request.owner.uid, old_name.into(), id));
-        self.add_job(id, spec);
+            .remove(&(job.spec.request.owner.uid, old_name.into(), id));
+        self.add_job(id, &job.spec);
         let watched_by = self.watched_by.entry(id).or_default();
-        for (key, watch) in self
-            .watches
-            .iter_mut()
-            .filter(|(key, _)| key.owner.is_some())
-        {
-            watched_by.retain(|other| other != key);
-            watch.members.remove(&id);
-            if key.names(spec) {
-                watch.members.insert(id);
+        watched_by.clear();
+        for (key, watch) in &mut self.watches {
+            watch.members.remove(&before);
+            if key.names(&job.spec) {
+                watch.members.insert(Member::of(id, job));
                 watched_by.push(key.clone());
             }
         }
@@ -141,7 +152,7 @@ impl Dependencies {
                 .remove_entry(&key)
                 .unwrap_or_else(|| (Arc::new(key), Watch::default()));
             for member in self.new_members(&key, watch.compared, jobs) {
-                if watch.members.insert(member) {
+                if watch.members.insert(Member::of(member, &jobs[&member])) {
                     self.watched_by.entry(member).or_default().push(key.clone());
                 }
             }
@@ -151,7 +162,7 @@ impl Dependencies {
             if watch
                 .members
                 .first()
-                .is_some_and(|oldest| *oldest < key.horizon(id))
+                .is_some_and(|oldest| key.holds(oldest, id))
             {
                 watch.waiters.insert(id);
                 awaited += 1;
@@ -198,10 +209,17 @@ impl Dependencies {
             .into_iter()
             .filter_map(|key| self.watches.get_key_value(&key));
         let watches = watches.filter(move |(_, watch)| watch.waiters.contains(&id));
-        watches.flat_map(move |(key, watch)| watch.members.range(..key.horizon(id)).copied())
+        watches.flat_map(move |(key, watch)| {
+            let holding = watch
+                .members
+                .iter()
+                .take_while(move |member| key.holds(member, id));
+            holding.map(|member| member.id)
+        })
     }
 
-    pub fn successors(&self, id: JobId) -> BTreeSet<JobId> {
+    pub fn successors(&self, id: JobId, job: &Job) -> BTreeSet<JobId> {
+        let member = Member::of(id, job);
         let keys = self.watched_by.get(&id).into_iter().flatten();
         let waiting = keys.flat_map(|key| {
             let waiters = self
@@ -211,7 +229,7 @@ impl Dependencies {
                 .flat_map(|watch| &watch.waiters);
             waiters
                 .copied()
-                .filter(move |waiter| id < key.horizon(*waiter))
+                .filter(move |waiter| key.holds(&member, *waiter))
         });
         waiting.collect()
     }
@@ -253,7 +271,7 @@ impl Dependencies {
             .into_iter()
             .flat_map(|watch| watch.members)
         {
-            if let Some(keys) = self.watched_by.get_mut(&member) {
+            if let Some(keys) = self.watched_by.get_mut(&member.id) {
                 keys.retain(|other| **other != *key);
             }
         }

@@ -124,7 +124,7 @@ impl Scheduler {
             return;
         };
         self.backlog.leave(job.class, id);
-        for successor in self.dependencies.remove_job(id, &job.spec) {
+        for successor in self.dependencies.remove_job(id, &job) {
             self.job_mut(successor).awaited -= 1;
             self.line_up(successor);
         }

@@ -94,7 +94,7 @@ impl Scheduler {
             task_predecessors: task_predecessors(&spec)
                 .filter(|other| self.jobs.contains_key(other))
                 .collect(),
-            successors: self.dependencies.successors(id).into_iter().collect(),
+            successors: self.dependencies.successors(id, job).into_iter().collect(),
             task_successors: self.dependencies.task_successors(id),
             errors,
             reasons: self.reasons(id, now),

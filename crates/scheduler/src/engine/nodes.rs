@@ -295,9 +295,13 @@ impl Scheduler {
             spot,
             now,
         );
-        if is_worker {
+        if is_worker && let Some(member) = self.nodes.remove(&id) {
             self.floor.close(id);
-            self.nodes.remove(&id);
+            // Parallel tasks that are being ended elsewhere hold nothing here any more.
+            member
+                .runs
+                .into_iter()
+                .for_each(|run| self.charge_again(run));
             self.leases.remove(&id);
             self.out.nodes.insert(id);
             self.backlog.doubt_all();

@@ -107,8 +107,19 @@ impl Scheduler {
         self.runs.insert(run.id, running);
     }
 
+    pub(super) fn charge_again(&mut self, id: RunId) {
+        let (debits, ends) = self.debits_of(&self.runs[&id].run);
+        let Some(running) = self.runs.get_mut(&id) else {
+            return;
+        };
+        self.floor.credit(&running.debits);
+        self.backlog.freed(&running.debits);
+        self.floor.debit(&debits, ends);
+        (running.debits, running.ends) = (debits, ends);
+    }
+
     /// What a run that is already placed takes under the present site, and when it must end.
-    pub(super) fn debits_of(&self, run: &Run) -> (Vec<Debit>, Time) {
+    fn debits_of(&self, run: &Run) -> (Vec<Debit>, Time) {
         let need = Need::new(
             &self.site,
             &run.request,

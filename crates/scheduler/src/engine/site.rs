@@ -75,10 +75,11 @@ impl Scheduler {
             .disabled
             .retain(|queue| self.site.queues.contains_key(queue));
         self.out.cluster = true;
-        let debits: Vec<_> = self.runs().map(|run| self.debits_of(run)).collect();
-        for (running, (debits, ends)) in self.runs.values_mut().zip(debits) {
-            self.floor.debit(&debits, ends);
-            (running.debits, running.ends) = (debits, ends);
+        self.runs
+            .values_mut()
+            .for_each(|running| running.debits.clear());
+        for run in self.runs.keys().copied().collect::<Vec<_>>() {
+            self.charge_again(run);
         }
         self.backlog.compile_again(&self.site);
     }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::ClassId;
-use crate::{Holds, JobSpec, Positions, RunId, TaskRange, Time, WaitState};
+use crate::{Holds, JobId, JobSpec, Positions, RunId, TaskRange, Time, WaitState};
 
 /// An array whose tasks all fail, each in its own words, must not grow without bound.
 const MOST_REASONS: usize = 100;
@@ -33,6 +33,9 @@ pub(crate) struct Marks {
     pub restarted: Positions,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub losses: BTreeMap<u32, Losses>,
+    /// The last job that was submitted before this one got its present name, if it was renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_at: Option<JobId>,
 }
 
 fn none_held(held: &[Positions; 3]) -> bool {

@@ -44,6 +44,18 @@ fn renaming_a_job_frees_nobody() {
 }
 
 #[test]
+fn a_new_name_holds_only_jobs_submitted_afterwards() {
+    let mut sim = Sim::with_nodes(1, 8);
+    let renamed = sim.submit(job().held());
+    let before = sim.submit(job().after("map").held());
+    sim.alter(renamed, Change::Name("map".into()));
+    let after = sim.submit(job().after("map"));
+    sim.restart();
+    sim.act(before, Action::Release(HOLD));
+    assert_eq!((sim.running(before), sim.running(after)), (vec![1], vec![]));
+}
+
+#[test]
 fn an_id_that_is_not_given_out_yet_never_holds() {
     let mut sim = Sim::with_nodes(1, 8);
     let early = sim.submit(job().held().with(Change::After(vec![JobRef::Id(JobId(2))])));

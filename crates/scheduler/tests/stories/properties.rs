@@ -243,7 +243,11 @@ fn assert_nothing_is_oversubscribed(scheduler: &Scheduler) {
     );
 }
 
-fn assert_starts_were_allowed(sim: &Sim, since: RunId) {
+fn assert_starts_were_allowed(
+    sim: &Sim,
+    since: RunId,
+    first_names: &BTreeMap<JobId, Option<String>>,
+) {
     let scheduler = &sim.scheduler;
     for run in scheduler.runs().filter(|run| run.id > since) {
         let spec = &scheduler.job(run.job).unwrap().spec;
@@ -252,6 +256,7 @@ fn assert_starts_were_allowed(sim: &Sim, since: RunId) {
                 JobRef::Id(target) => target == id,
                 JobRef::Name(name) => {
                     *id < run.job
+                        && first_names[id].is_some()
                         && other.spec.request.owner == spec.request.owner
                         && pattern::glob(name, &other.spec.name)
                 }
@@ -328,12 +333,18 @@ proptest! {
         let mut sim = Sim::with_pools(vec![pool("small", 3, 2, 16), pool("large", 2, 4, 30)]);
         sim.boot(0, 1);
         sim.boot(1, 1);
+        // `None` once a job was renamed, after which its name no longer says who waits for it.
+        let mut first_names = BTreeMap::new();
         for event in events {
             let last_run = sim.scheduler.last_ids().run;
             apply(&mut sim, event);
             sim.step();
             assert_nothing_is_oversubscribed(&sim.scheduler);
-            assert_starts_were_allowed(&sim, last_run);
+            for (id, job) in sim.scheduler.jobs() {
+                let name = first_names.entry(id).or_insert_with(|| Some(job.spec.name.clone()));
+                name.take_if(|name| *name != job.spec.name);
+            }
+            assert_starts_were_allowed(&sim, last_run, &first_names);
             assert_a_restart_would_change_nothing(&sim);
             for (pool, nodes) in sim.scheduler.cluster().pools.iter().zip(sim.demand()) {
                 prop_assert!(nodes == 0 || nodes as usize + sim.scheduler.nodes_in(pool).count() <= pool.max as usize);
