@@ -160,7 +160,7 @@ fn a_mistake_is_named_with_its_line() {
         ),
         (
             "qname b.q\nh_vmem lots",
-            "file:2: h_vmem: \"lots\" is not a memory value",
+            "file:2: h_vmem: cannot read \"lots\"",
         ),
         (
             "qname b.q\nslots 1\nslots 2",
@@ -192,9 +192,9 @@ fn built_in_complexes_keep_their_type_and_their_place() {
     for (from, to, expected) in [
         ("\nh_rt ", "\n# ", "\"h_rt\" cannot be deleted"),
         (
-            "h_rt       TIME",
-            "h_rt       INT",
-            "must stay of type TIME",
+            "h_vmem     MEMORY",
+            "h_vmem     INT",
+            "must stay of type MEMORY",
         ),
     ] {
         let error = complexes::load(&mut fresh(), &file(&table.replace(from, to))).unwrap_err();
