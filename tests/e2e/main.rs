@@ -6,4 +6,7 @@ mod harness;
 
 mod ec2;
 mod lifecycle;
+mod listings;
+mod qconf;
 mod recovery;
+mod scheduling;
