@@ -26,8 +26,9 @@ fn each_daemon_is_restarted_and_a_running_task_does_not_notice() {
 fn start_resumes_a_cluster_that_lost_every_process() {
     let lab = Sandbox::with_pool("{count: 2}");
     lab.sh("qsub -h -cwd -b y touch ran").ok();
-    lab.kill("daemon supervisor");
-    lab.until("the daemons to follow", || lab.processes().is_empty());
+    while !lab.processes().is_empty() {
+        lab.kill("");
+    }
     lab.sh("qstat")
         .fails_with(&["interrupted", "clusterctl start lab"]);
 
