@@ -7,6 +7,7 @@ use std::io::Read;
 use scheduler::PerHost;
 
 use super::admin::Outcome;
+use crate::session::cause;
 
 const FILE_LIMIT: u64 = 4 << 20;
 const NAME_LIMIT: usize = 255;
@@ -35,7 +36,7 @@ impl Document {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(FILE_LIMIT + 1).read_to_end(&mut bytes))
-            .map_err(|error| format!("cannot read {path:?}: {error}"))?;
+            .map_err(|error| format!("cannot read {path:?}: {}", cause(&error)))?;
         if bytes.len() as u64 > FILE_LIMIT {
             let limit = FILE_LIMIT >> 20;
             return Err(format!(

@@ -150,10 +150,18 @@ fn write_text(
     for (task, reason) in &job.errors {
         writeln!(out, "error reason {task:10}:      {}", printable(reason))?;
     }
-    for (at, reason) in job.reasons.iter().enumerate() {
+    for (at, reason) in scheduling_info(job).enumerate() {
         put(out, if at == 0 { "scheduling info:" } else { "" }, reason)?;
     }
     Ok(())
+}
+
+/// The scheduler's reasons, then the two of Grid Engine's phrases that scripts look for.
+pub fn scheduling_info(job: &JobDetails) -> impl Iterator<Item = &str> {
+    let any = |letter| waiting_of(&job.row, &job.spec.request).any(|line| line.state().contains(letter));
+    let phrases = [('h', "Job is in hold state"), ('E', "Job is in error state")];
+    let phrases = phrases.into_iter().filter(move |&(letter, _)| any(letter));
+    (job.reasons.iter().map(String::as_str)).chain(phrases.map(|(_, phrase)| phrase))
 }
 
 fn identity(calendar: &Calendar, job: &JobDetails) -> Vec<Field> {

@@ -7,7 +7,7 @@ use scheduler::{
     Time, WaitingFor,
 };
 
-use super::details::{ORIGIN_PREFIX, environment, mail_events, mail_list, program};
+use super::details::{ORIGIN_PREFIX, environment, mail_events, mail_list, program, scheduling_info};
 use crate::Result;
 use crate::listing::lines::Spent;
 use crate::listing::offers::number;
@@ -24,10 +24,7 @@ pub fn write(out: &mut impl Write, site: &Site, jobs: &[JobDetails]) -> Result<(
             write_relations(xml, job)?;
             write_settings(xml, &job.spec)
         })?;
-        let reasons = jobs.iter().flat_map(|job| {
-            let reasons = job.reasons.iter();
-            reasons.map(|reason| (job.row.id, reason.as_str()))
-        });
+        let reasons = jobs.iter().flat_map(|job| scheduling_info(job).map(|reason| (job.row.id, reason)));
         Ok(xml.element("messages", &[], |xml| write_messages(xml, reasons))?)
     })
 }
