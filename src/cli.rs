@@ -23,8 +23,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Start(start::Args),
+    Status(status::Args),
     Exec(exec::Args),
+    Put(put::Args),
+    Get(get::Args),
     Addnode(addnode::Args),
     Removenode(removenode::Args),
     Stop(stop::Args),
@@ -32,6 +36,8 @@ enum Command {
     Listclusters(listclusters::Args),
     #[command(hide = true)]
     Daemon(daemon::Args),
+    #[command(hide = true, subcommand)]
+    Helper(helper::Args),
 }
 
 pub fn run() -> Result<ExitCode> {
@@ -40,14 +46,19 @@ pub fn run() -> Result<ExitCode> {
     let is_daemon = matches!(command, Command::Daemon(_));
     log_to_stderr(if is_daemon { Level::INFO } else { Level::WARN });
     match command {
+        Command::Run(args) => block_on(run::run(args, config)),
         Command::Start(args) => block_on(start::run(args, config)),
+        Command::Status(args) => block_on(status::run(args)),
         Command::Exec(args) => block_on(exec::run(args)),
+        Command::Put(args) => block_on(put::run(args)),
+        Command::Get(args) => block_on(get::run(args)),
         Command::Addnode(args) => block_on(addnode::run(args)),
         Command::Removenode(args) => block_on(removenode::run(args)),
         Command::Stop(args) => block_on(stop::run(args)),
         Command::Terminate(args) => block_on(terminate::run(args, config)),
         Command::Listclusters(args) => block_on(listclusters::run(args, config)),
         Command::Daemon(args) => daemon::run(args),
+        Command::Helper(args) => Ok(helper::run(args)),
     }
 }
 

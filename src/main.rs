@@ -13,7 +13,11 @@ mod name_service;
 mod plugins;
 mod process;
 mod progress;
+mod run;
 mod ssh;
+mod status;
+mod table;
+mod transfer;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -4,6 +4,7 @@ mod ec2;
 mod find;
 pub mod local;
 mod name;
+mod outline;
 pub mod spec;
 mod start;
 mod stop;
@@ -22,9 +23,11 @@ use protocol::command::Call;
 
 pub use find::{NotFound, Regions, Sighting, list};
 pub use name::Name;
+pub use outline::{Outline, outline};
 pub use protocol::fleet::IfRunning;
 pub use start::{StartOptions, frozen_template, start};
 pub use stop::{stop, wind_down};
+pub use store::clusters_folder;
 pub use terminate::{Target, terminate};
 
 use crate::config::Template;

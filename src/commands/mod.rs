@@ -3,9 +3,14 @@
 pub mod addnode;
 pub mod daemon;
 pub mod exec;
+pub mod get;
+pub mod helper;
 pub mod listclusters;
+pub mod put;
 pub mod removenode;
+pub mod run;
 pub mod start;
+pub mod status;
 pub mod stop;
 pub mod terminate;
 

@@ -1,7 +1,9 @@
 //! What each key of a template accepts.
 
+use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -129,16 +131,23 @@ pub fn network(text: &str) -> Result<IpNet, String> {
         .map_err(|_| "expected an address or a range, such as 203.0.113.0/24".to_owned())
 }
 
-/// A path on this computer, with a leading `~/` expanded.
-pub fn local_path(text: &str) -> PathBuf {
-    let in_home = text.strip_prefix("~/").zip(std::env::home_dir());
-    in_home.map_or_else(|| text.into(), |(rest, home)| home.join(rest))
+/// Replaces a leading `~`, as a shell would have.
+pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
+    // By bytes, since `Path` would drop a trailing `/` or `/.`, and transfers heed those.
+    let rest = path.as_ref().as_os_str().as_bytes().strip_prefix(b"~");
+    match (rest, std::env::home_dir()) {
+        (Some(rest @ ([] | [b'/', ..])), Some(mut home)) => {
+            home.as_mut_os_string().push(OsStr::from_bytes(rest));
+            home
+        }
+        _ => path.as_ref().to_owned(),
+    }
 }
 
 pub fn scratch(is_local: bool) -> impl Parse<String> {
     move |text: &str| {
         let path = if is_local {
-            local_path(text)
+            expand_home(text)
         } else {
             text.into()
         };
@@ -153,6 +162,7 @@ pub fn scratch(is_local: bool) -> impl Parse<String> {
 
 pub fn file_beside(folder: &Path) -> impl Parse<PathBuf> {
     move |text: &str| {
-        std::path::absolute(folder.join(local_path(text))).map_err(|_| "expected a path".to_owned())
+        std::path::absolute(folder.join(expand_home(text)))
+            .map_err(|_| "expected a path".to_owned())
     }
 }

@@ -25,7 +25,7 @@ impl Folder {
     /// The user's own plugin wins over a built-in, so that a new built-in breaks no config.
     pub fn find(reference: &str, base: &Path) -> anyhow::Result<Self> {
         if reference.contains('/') {
-            return Self::on_disk(&base.join(values::local_path(reference)));
+            return Self::on_disk(&base.join(values::expand_home(reference)));
         }
         let own = [base.join("plugins").join(reference), base.join(reference)];
         if let Some(path) = own.iter().find(|path| path.join(MANIFEST).exists()) {

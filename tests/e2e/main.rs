@@ -4,9 +4,15 @@
 
 mod harness;
 
+mod config;
 mod ec2;
 mod lifecycle;
 mod listings;
 mod qconf;
 mod recovery;
+mod run;
 mod scheduling;
+mod stalled_array;
+mod static_binary;
+mod status;
+mod transfer;

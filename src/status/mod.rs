@@ -1,0 +1,244 @@
+//! What `status` reports. The field names are those of `--json`, so scripts depend on them.
+
+mod text;
+
+use std::time::Duration;
+
+use autoscale::{Policy, Verb};
+use cloud::{Role, State};
+use protocol::fleet::Fleet;
+use scheduler::{NodeRow, Phase, PoolState, Summary, Time};
+use serde::Serialize;
+
+use crate::cluster::Outline;
+use crate::cluster::spec::{MASTER, Spec};
+
+#[derive(Serialize)]
+pub struct Report {
+    name: String,
+    state: String,
+    template: String,
+    provider: &'static str,
+    region: Option<String>,
+    nodes: Vec<Node>,
+    /// This and the rest are known only while the master answers.
+    queue: Option<Summary>,
+    pools: Vec<Pool>,
+    autoscale: Option<Autoscale>,
+    decisions: Vec<Decision>,
+}
+
+#[derive(Default, Serialize)]
+struct Node {
+    name: String,
+    state: String,
+    instance_id: Option<String>,
+    address: Option<String>,
+    pool: Option<String>,
+    slots: u32,
+    slots_used: u32,
+    memory_bytes: u64,
+    memory_reserved_bytes: u64,
+    tasks: u32,
+    note: String,
+}
+
+#[derive(Serialize)]
+struct Pool {
+    name: String,
+    nodes: usize,
+    min: u32,
+    max: u32,
+    slots: u32,
+    memory_bytes: u64,
+    spot: bool,
+    price: Option<f64>,
+    /// Why it launches nothing.
+    paused: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Autoscale {
+    policy: &'static str,
+    idle_timeout_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Decision {
+    time: String,
+    action: &'static str,
+    pool: String,
+    nodes: Vec<String>,
+    reason: String,
+}
+
+impl Report {
+    fn new(spec: &Spec, state: &str, nodes: Vec<Node>) -> Self {
+        Self {
+            name: spec.name.to_string(),
+            state: state.to_owned(),
+            template: spec.template.name.clone(),
+            provider: if spec.ec2.is_some() { "ec2" } else { "local" },
+            region: spec.ec2.as_ref().map(|ec2| ec2.blueprint.region.clone()),
+            nodes,
+            queue: None,
+            pools: Vec::new(),
+            autoscale: None,
+            decisions: Vec::new(),
+        }
+    }
+
+    pub fn from_master(spec: &Spec, fleet: &Fleet, queue: Summary, now: Time) -> Self {
+        let nodes = fleet.nodes.iter().map(|row| Node::of(row, now)).collect();
+        Self {
+            queue: Some(queue),
+            pools: fleet
+                .pools
+                .iter()
+                .map(|pool| Pool::of(pool, fleet, now))
+                .collect(),
+            autoscale: Some(match fleet.policy {
+                Policy::Static => Autoscale {
+                    policy: "off",
+                    idle_timeout_s: None,
+                },
+                Policy::Idle { timeout } => Autoscale {
+                    policy: "idle",
+                    idle_timeout_s: Some(timeout.as_secs_f64()),
+                },
+            }),
+            decisions: fleet.decisions.iter().map(Decision::of).collect(),
+            ..Self::new(spec, if fleet.paused { "paused" } else { "running" }, nodes)
+        }
+    }
+
+    /// For a cluster whose master does not answer. Only the master knows its workers' names.
+    pub fn from_outside(outline: &Outline) -> Self {
+        let mut instances: Vec<_> = outline
+            .instances
+            .iter()
+            .filter(|each| each.state != State::Terminated)
+            .collect();
+        instances.sort_by_key(|each| each.role != Role::Master);
+        let master = instances.first().filter(|each| each.role == Role::Master);
+        let state = match master.map_or(State::Terminated, |master| master.state) {
+            _ if !outline.is_built => "half-built".to_owned(),
+            State::Running => "unreachable".to_owned(),
+            state => state.to_string(),
+        };
+        let nodes = instances.iter().map(|instance| Node {
+            name: if instance.role == Role::Master {
+                MASTER
+            } else {
+                "(worker)"
+            }
+            .to_owned(),
+            state: instance.state.to_string(),
+            instance_id: Some(instance.id.clone()),
+            address: instance.private_address.map(|address| address.to_string()),
+            note: instance.reason.clone().unwrap_or_default(),
+            ..Node::default()
+        });
+        Self::new(&outline.spec, &state, nodes.collect())
+    }
+}
+
+impl Node {
+    fn of(row: &NodeRow, now: Time) -> Self {
+        let node = &row.node;
+        let state = match node.phase {
+            Phase::Requested => "requested",
+            Phase::Booting => "booting",
+            Phase::Leaving => "leaving",
+            Phase::Ready | Phase::Draining if row.silent_since.is_some() => "silent",
+            Phase::Draining => "draining",
+            Phase::Ready if node.fault.is_some() => "faulty",
+            Phase::Ready => "ready",
+        };
+        let disabled: Vec<_> = node.disabled.iter().map(String::as_str).collect();
+        let idle_since = row.idle_since.filter(|_| node.runs_jobs);
+        let notes = [
+            row.silent_since
+                .map(|time| format!("contact lost, last heard {} ago", roughly(now.since(time)))),
+            node.fault.clone(),
+            Some(node.note.clone()).filter(|note| !note.is_empty()),
+            (!disabled.is_empty()).then(|| format!("disabled: {}", disabled.join(", "))),
+            (!node.runs_jobs).then(|| "runs no jobs".to_owned()),
+            (node.pinned && node.pool.is_some()).then(|| "added by hand".to_owned()),
+            idle_since.map(|time| format!("idle for {}", roughly(now.since(time)))),
+        ];
+        Self {
+            name: node.name.clone(),
+            state: state.to_owned(),
+            instance_id: node
+                .machine
+                .as_ref()
+                .map(|machine| machine.instance_id.clone()),
+            address: node
+                .machine
+                .as_ref()
+                .and_then(|machine| machine.address.clone()),
+            pool: node.pool.clone(),
+            slots: if node.runs_jobs { row.slots } else { 0 },
+            slots_used: row.slots_used,
+            memory_bytes: node.shape.memory,
+            memory_reserved_bytes: row.memory_reserved,
+            tasks: row.tasks,
+            note: notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        }
+    }
+}
+
+impl Pool {
+    fn of(pool: &PoolState, fleet: &Fleet, now: Time) -> Self {
+        let name = &pool.configured.name;
+        let pause = pool.pause.as_ref().filter(|pause| pause.until > now);
+        Self {
+            name: name.clone(),
+            nodes: fleet
+                .nodes
+                .iter()
+                .filter(|row| row.node.pool.as_ref() == Some(name))
+                .count(),
+            min: pool.min,
+            max: pool.max,
+            slots: pool.shape().slots,
+            memory_bytes: pool.shape().memory,
+            spot: pool.configured.spot,
+            price: pool.configured.price,
+            paused: pause.map(|pause| match pause.until {
+                Time::NEVER => format!(
+                    "{}; `clusterctl start` or `addnode` tries again",
+                    pause.reason
+                ),
+                until => format!(
+                    "{}; trying again in {}",
+                    pause.reason,
+                    roughly(until.since(now))
+                ),
+            }),
+        }
+    }
+}
+
+impl Decision {
+    fn of(decision: &autoscale::Decision) -> Self {
+        let time = jiff::Timestamp::from_second((decision.time.0 / 1000).cast_signed());
+        Self {
+            time: time.unwrap_or_default().to_string(),
+            action: match decision.verb {
+                Verb::Launch => "launch",
+                Verb::Drain => "drain",
+                Verb::Fail => "failed",
+                Verb::Lose => "lost",
+            },
+            pool: decision.pool.clone(),
+            nodes: decision.nodes.clone(),
+            reason: decision.reason.clone(),
+        }
+    }
+}
+
+fn roughly(span: Duration) -> humantime::FormattedDuration {
+    humantime::format_duration(Duration::from_secs(span.as_secs()))
+}

@@ -1,0 +1,156 @@
+//! A report as people read it.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use scheduler::Summary;
+
+use super::{Autoscale, Decision, Node, Pool, Report};
+use crate::config::Size;
+use crate::progress::count;
+use crate::table::table;
+
+const RECENT: usize = 10;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self {
+            name,
+            state,
+            template,
+            ..
+        } = self;
+        let place = self
+            .region
+            .as_ref()
+            .map_or("on this computer".into(), |region| {
+                format!("on EC2 in {region}")
+            });
+        write!(f, "{name} is {state} {place}, from template {template}.")?;
+        let next_step = match state.as_str() {
+            "running" | "unreachable" | "terminating" | "terminated" => None,
+            "half-built" => Some("finishes it"),
+            _ => Some("resumes it, with its queue and history"),
+        };
+        if let Some(next_step) = next_step {
+            write!(
+                f,
+                "\n`clusterctl start {name}` {next_step}; `clusterctl terminate {name}` removes it."
+            )?;
+        }
+        if !self.nodes.is_empty() {
+            let header = [
+                "NODE",
+                "STATE",
+                "POOL",
+                "SLOTS USED",
+                "MEMORY RESERVED",
+                "INSTANCE",
+                "NOTE",
+            ];
+            write!(f, "\n\n{}", table(header, self.nodes.iter().map(node_row)))?;
+        }
+        if let Some(queue) = &self.queue {
+            write_queue(f, queue)?;
+        }
+        if !self.pools.is_empty() {
+            let header = ["POOL", "NODES", "MIN", "MAX", "EACH NODE", "NOTE"];
+            write!(f, "\n\n{}", table(header, self.pools.iter().map(pool_row)))?;
+        }
+        match &self.autoscale {
+            Some(autoscale) if !self.pools.is_empty() => {
+                write_autoscale(f, autoscale, &self.decisions)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn node_row(node: &Node) -> [String; 7] {
+    let if_it_runs_jobs = |text| if node.slots > 0 { text } else { "-".to_owned() };
+    let reserved = Size(node.memory_reserved_bytes);
+    [
+        node.name.clone(),
+        node.state.clone(),
+        node.pool.clone().unwrap_or("-".into()),
+        if_it_runs_jobs(format!("{} of {}", node.slots_used, node.slots)),
+        if_it_runs_jobs(format!("{reserved} of {}", Size(node.memory_bytes))),
+        node.instance_id.clone().unwrap_or("-".into()),
+        node.note.clone(),
+    ]
+}
+
+fn pool_row(pool: &Pool) -> [String; 6] {
+    let mut shape = format!(
+        "{}, {}",
+        count(pool.slots as usize, "slot"),
+        Size(pool.memory_bytes)
+    );
+    shape.extend(pool.spot.then_some(", spot"));
+    shape.extend(pool.price.map(|price| format!(", ${price} an hour")));
+    [
+        pool.name.clone(),
+        pool.nodes.to_string(),
+        pool.min.to_string(),
+        pool.max.to_string(),
+        shape,
+        pool.paused
+            .as_ref()
+            .map(|why| format!("paused: {why}"))
+            .unwrap_or_default(),
+    ]
+}
+
+fn write_queue(f: &mut Formatter<'_>, queue: &Summary) -> fmt::Result {
+    if queue.jobs == 0 {
+        return write!(f, "\n\nThe queue is empty.");
+    }
+    let (jobs, running) = (
+        count(queue.jobs as usize, "job"),
+        count(queue.running_tasks as usize, "task"),
+    );
+    write!(
+        f,
+        "\n\nQueue: {jobs}, with {running} running and {} waiting",
+        queue.waiting_tasks
+    )?;
+    if queue.parked_tasks > 0 {
+        write!(f, " ({} in an error state)", queue.parked_tasks)?;
+    }
+    for waiting in queue.reasons.iter().take(RECENT) {
+        let tasks = count(waiting.tasks as usize, "task");
+        write!(
+            f,
+            "\n  {tasks} (see qstat -j {}): {}",
+            waiting.job, waiting.reason
+        )?;
+    }
+    Ok(())
+}
+
+fn write_autoscale(
+    f: &mut Formatter<'_>,
+    autoscale: &Autoscale,
+    decisions: &[Decision],
+) -> fmt::Result {
+    write!(f, "\n\nAutoscaler: {}", autoscale.policy)?;
+    if let Some(seconds) = autoscale.idle_timeout_s {
+        let timeout = humantime::format_duration(Duration::from_secs_f64(seconds));
+        write!(f, ", which gives a node back after {timeout} without work")?;
+    }
+    for Decision {
+        time,
+        action,
+        pool,
+        nodes,
+        reason,
+    } in &decisions[decisions.len().saturating_sub(RECENT)..]
+    {
+        let nodes = match nodes.len() {
+            1..=4 => nodes.join(", "),
+            many => count(many, "node"),
+        };
+        write!(f, "\n  {time}  {action} {nodes} in {pool}: {reason}")?;
+    }
+    Ok(())
+}
