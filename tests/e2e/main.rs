@@ -6,6 +6,7 @@ mod harness;
 
 mod config;
 mod ec2;
+mod jobs;
 mod lifecycle;
 mod listings;
 mod qconf;
