@@ -199,7 +199,12 @@ pub fn delete(draft: &mut Draft, class: &Class, name: &str) -> Outcome {
     class.require(draft, name)?;
     (class.remove)(draft, name)?;
     // The master would refuse it too, but not in the words that scripts look for.
-    let referenced = |why| format!("denied: {} \"{name}\" is still referenced: {why}", class.noun);
+    let referenced = |why| {
+        format!(
+            "denied: {} \"{name}\" is still referenced: {why}",
+            class.noun
+        )
+    };
     draft.site.validate().map_err(referenced)?;
     forget(&mut draft.site, class.kind, name);
     let list = match class.flag {

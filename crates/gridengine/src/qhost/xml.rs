@@ -58,7 +58,7 @@ fn write_queue(xml: &mut Xml, instance: Instance) -> io::Result<()> {
 fn write_job(xml: &mut Xml, line: Line) -> io::Result<()> {
     let values = [
         // Six decimals, in quotes that readers strip.
-("priority", format!("'{}0'", line.priority())),
+        ("priority", format!("'{}0'", line.priority())),
         ("qinstance_name", line.queue()),
         ("job_name", line.job.name.clone()),
         ("job_owner", line.request.owner.name.clone()),

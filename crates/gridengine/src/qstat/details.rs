@@ -158,8 +158,12 @@ fn write_text(
 
 /// The scheduler's reasons, then the two of Grid Engine's phrases that scripts look for.
 pub fn scheduling_info(job: &JobDetails) -> impl Iterator<Item = &str> {
-    let any = |letter| waiting_of(&job.row, &job.spec.request).any(|line| line.state().contains(letter));
-    let phrases = [('h', "Job is in hold state"), ('E', "Job is in error state")];
+    let any =
+        |letter| waiting_of(&job.row, &job.spec.request).any(|line| line.state().contains(letter));
+    let phrases = [
+        ('h', "Job is in hold state"),
+        ('E', "Job is in error state"),
+    ];
     let phrases = phrases.into_iter().filter(move |&(letter, _)| any(letter));
     (job.reasons.iter().map(String::as_str)).chain(phrases.map(|(_, phrase)| phrase))
 }

@@ -7,7 +7,9 @@ use scheduler::{
     Time, WaitingFor,
 };
 
-use super::details::{ORIGIN_PREFIX, environment, mail_events, mail_list, program, scheduling_info};
+use super::details::{
+    ORIGIN_PREFIX, environment, mail_events, mail_list, program, scheduling_info,
+};
 use crate::Result;
 use crate::listing::lines::Spent;
 use crate::listing::offers::number;
@@ -24,7 +26,9 @@ pub fn write(out: &mut impl Write, site: &Site, jobs: &[JobDetails]) -> Result<(
             write_relations(xml, job)?;
             write_settings(xml, &job.spec)
         })?;
-        let reasons = jobs.iter().flat_map(|job| scheduling_info(job).map(|reason| (job.row.id, reason)));
+        let reasons = jobs
+            .iter()
+            .flat_map(|job| scheduling_info(job).map(|reason| (job.row.id, reason)));
         Ok(xml.element("messages", &[], |xml| write_messages(xml, reasons))?)
     })
 }

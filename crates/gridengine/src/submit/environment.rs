@@ -70,12 +70,21 @@ pub(super) fn of_submitter(directory: Option<&str>) -> impl Iterator<Item = (OsS
     let copied = ["HOME", "LOGNAME", "PATH", "SHELL", "MAIL", "TZ", "TERM"];
     let copied = copied.into_iter().map(|name| (name, env::var_os(name)));
     let found = [
-        ("HOST", nix::unistd::gethostname().ok()),
+        ("HOST", node_name()),
         ("WORKDIR", directory.map(OsString::from)),
     ];
     copied
         .chain(found)
         .filter_map(|(name, value)| Some((format!("SGE_O_{name}").into(), value?)))
+}
+
+/// The nodes of a local cluster do not go by the computer's name.
+fn node_name() -> Option<OsString> {
+    match (super::cluster_is_local(), env::var_os("JOB_ID")) {
+        (false, _) => nix::unistd::gethostname().ok(),
+        (true, Some(_)) => env::var_os("HOSTNAME"),
+        (true, None) => Some("master".into()),
+    }
 }
 
 pub fn encode_environment(variables: &Variables) -> Result<Blob, String> {

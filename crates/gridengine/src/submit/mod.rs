@@ -11,13 +11,14 @@ mod sources;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod text;
+pub(crate) mod text;
 
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::Arc;
 
-use protocol::client;
 use protocol::command::{GetSite, Submit, Submitted};
+use protocol::{client, socket};
 use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Site, Submission};
 
 pub use draft::{Draft, Validation};
@@ -236,6 +237,11 @@ fn misplaced_option(spec: &JobSpec) -> Option<&String> {
 /// The exit status for a command line that cannot be read.
 pub(crate) const USAGE: u8 = 2;
 
+/// Whether all the nodes are this computer. No other cluster keeps its socket elsewhere.
+fn cluster_is_local() -> bool {
+    socket::path_from_environment() != Path::new(socket::DEFAULT_PATH)
+}
+
 pub(crate) fn current_directory() -> Option<String> {
     std::env::current_dir()
         .ok()?
@@ -279,6 +285,10 @@ pub(crate) fn word_refusal(refusal: &Refusal) -> String {
         Refusal::CouldNeverRun(why) => {
             format!("error: no suitable queues: {why}; -w n queues it anyway")
         }
+        Refusal::Invalid(why) if why.contains("same range of tasks") => format!(
+            "This array job must have the same range of sub-tasks as the dependent array job \
+             specified with -hold_jid_ad: {why}"
+        ),
         other => other.to_string(),
     }
 }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::unistd::{AccessFlags, Uid, User, access};
-use protocol::socket;
 use scheduler::{HostPath, JobSpec, Program};
 
 use super::environment::Exports;
@@ -72,8 +71,7 @@ impl Preflight<'_> {
 
     /// Whether a node sees at `path` what this host does.
     fn is_shared(&self, path: &Path) -> bool {
-        // Only a local cluster keeps its socket elsewhere, and its nodes are this computer.
-        socket::path_from_environment() != Path::new(socket::DEFAULT_PATH)
+        super::cluster_is_local()
             || path.starts_with("/home")
             || self
                 .here

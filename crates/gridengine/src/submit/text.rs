@@ -76,8 +76,8 @@ pub(super) fn read(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Bytes that are not UTF-8 are kept, since a shell does not mind them.
-fn tidy(bytes: Vec<u8>) -> Vec<u8> {
+/// Undoes what an editor added. Bytes that are not UTF-8 are kept, since a shell does not mind them.
+pub(crate) fn tidy(bytes: Vec<u8>) -> Vec<u8> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units).into_bytes()
