@@ -2,10 +2,12 @@
 
 use std::io::Read;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::harness::Sandbox;
-use crate::scheduling::{add_queue, finish, json, lab, start, submit};
+use crate::scheduling::{add_queue, finish, json, lab, start, started, submit};
 
 /// Name, state and tasks of each line.
 fn lines(lab: &Sandbox, options: &str) -> Vec<String> {
@@ -187,4 +189,62 @@ fn a_huge_array_is_listed_task_by_task_until_the_reader_has_enough() {
         let outcome = lab.sh(&format!("qstat -g d {format} | head -n 50 | wc -l"));
         assert_eq!((outcome.stdout.trim(), outcome.stderr.as_str()), ("50", ""));
     }
+}
+
+#[test]
+fn a_nodes_fault_is_shown_with_its_cause_until_it_heals() {
+    let lab = lab("{count: 1, scratch: ~/disk}");
+    let disk = lab.home.join("disk");
+    lab.until("a file to take the scratch folder's place", || {
+        // The node makes the folder again whenever it probes it.
+        let _ = std::fs::remove_dir_all(&disk);
+        std::fs::write(&disk, "").is_ok()
+    });
+    submit(&lab, "patient", "");
+    lab.until("the fault", || lab.sh("qselect -qs E").code == Some(0));
+    for command in [
+        "qhost",
+        "qhost -xml",
+        "qhost --json",
+        "qstat -explain E",
+        "qstat -explain E -xml",
+    ] {
+        let shown = lab.sh(command).ok();
+        assert!(
+            shown.contains("node001 has a fault: the scratch folder"),
+            "{shown}"
+        );
+    }
+    assert_eq!(lab.hosts(), ["node001"]);
+
+    std::fs::remove_file(disk).unwrap();
+    started(&lab, "patient");
+    assert_eq!(json(&lab, "qstat -f")["queues"][0]["state"], "");
+}
+
+#[test]
+fn a_silent_node_is_shown_with_when_it_was_last_heard() {
+    let lab = lab("{count: 1}");
+    // A supervisor that is stopped cannot restart the agent.
+    let supervisor = Pid::from_raw(lab.process_ids("daemon supervisor")[0]);
+    kill(supervisor, Signal::SIGSTOP).unwrap();
+    lab.kill("daemon node");
+    let shown = lab.sh(
+        "for try in $(seq 600); do qselect -qs u && break; sleep 0.1; done
+                        qstat -explain a; qhost",
+    );
+    kill(supervisor, Signal::SIGCONT).unwrap();
+    let shown = shown.ok();
+    assert!(
+        shown.starts_with("all.q@node001\n") && shown.contains("-NA-"),
+        "{shown}"
+    );
+    assert_eq!(
+        shown.matches("node001 was last heard at ").count(),
+        2,
+        "{shown}"
+    );
+    lab.until("the node to be heard", || {
+        lab.sh("qselect -qs u").code == Some(1)
+    });
 }

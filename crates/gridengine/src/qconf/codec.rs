@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use scheduler::{Allocation, Kind, Site, Values};
 
 use super::admin::{Draft, Outcome};
-use super::text::{check_name, is_none, keyword, read_host, read_keyword};
+use super::text::{check_host, check_name, is_none, keyword, read_host, read_keyword};
 use crate::listing::join;
 use crate::values::{
     format_flag, format_memory, format_time, format_value, items, parse_flag, parse_memory,
@@ -187,7 +187,13 @@ pub const NAMES: Codec<Vec<String>> = Codec::new(
 
 pub const HOSTS: Codec<Vec<String>> = Codec::new(
     Shape::Names,
-    |_, text| read_list(text, read_host),
+    |draft, text| {
+        let hosts = read_list(text, read_host)?;
+        hosts
+            .iter()
+            .try_for_each(|host| check_host(&draft.site, host))?;
+        Ok(hosts)
+    },
     NAMES.print,
 );
 

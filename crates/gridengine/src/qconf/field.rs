@@ -6,7 +6,7 @@ use scheduler::{PerHost, Site};
 
 use super::admin::{Draft, Outcome};
 use super::codec::{Codec, Shape, or_none};
-use super::text::{is_none, print_per_host, read_per_host};
+use super::text::{check_host, is_none, print_per_host, read_per_host};
 use crate::values::{parse_flag, parse_time};
 
 /// One value of one object: its default, or that for a host or group.
@@ -98,6 +98,9 @@ impl Field {
         };
         if place.host.is_some() && !self.per_host {
             return Err(format!("{} cannot differ from host to host", self.name));
+        }
+        if let (Some(host), Some(_)) = (place.host, text) {
+            check_host(&draft.site, host)?;
         }
         set(draft, place, text).map_err(|why| format!("{}: {why}", self.name))
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::admin::{Admin, Draft, name_list};
-use super::classes::{could_join, group_members, host_group};
+use super::classes::{group_members, host_group};
+use super::text::could_join;
 use crate::Result;
 use crate::listing::{join, list};
 use crate::session::Words;

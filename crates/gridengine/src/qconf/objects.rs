@@ -7,7 +7,7 @@ use super::admin::{Admin, Draft, Outcome, Stream, name_list};
 use super::classes::{self, Class};
 use super::editor::edit;
 use super::field::forget;
-use super::text::{Document, print_per_host};
+use super::text::{Document, could_join, print_per_host};
 use crate::listing::{list, optional_list};
 use crate::session::Words;
 use crate::{Failure, Result};
@@ -108,7 +108,7 @@ fn names(class: &Class, option: &str, words: &mut Words) -> Outcome<Vec<String>>
 /// Grid Engine takes the name of `-Mconf`'s file for the host that it is about.
 fn check_file_name(class: &Class, path: &str) -> Outcome {
     let name = Path::new(path).file_name().unwrap_or_default();
-    if class.flag == "conf" && classes::could_join(&name.to_string_lossy()) {
+    if class.flag == "conf" && could_join(&name.to_string_lossy()) {
         return Err(format!(
             "all hosts share one configuration, so {name:?} cannot have its own; call the file global"
         ));

@@ -167,6 +167,14 @@ fn a_mistake_is_named_with_its_line() {
             "file:3: slots is there twice",
         ),
         ("qname b.q\nslots 1,[node001=2", "file:2: slots: "),
+        (
+            "qname b.q\nhostlist allhosts",
+            "file:2: hostlist: no node will be called \"allhosts\"",
+        ),
+        (
+            "qname b.q\nslots 1,[@typo=2]",
+            "file:2: Host group \"@typo\" does not exist",
+        ),
         ("slots 1", "file: there is no line `qname NAME`"),
     ] {
         let error = objects::add(&mut fresh(), &classes::queue(), &file(text)).unwrap_err();

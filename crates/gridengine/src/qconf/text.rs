@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 
-use scheduler::PerHost;
+use scheduler::{PerHost, Site};
 
 use super::admin::Outcome;
 use crate::session::cause;
+use crate::values::is_number;
 
 const FILE_LIMIT: u64 = 4 << 20;
 const NAME_LIMIT: usize = 255;
@@ -120,6 +121,27 @@ pub fn read_host(name: &str) -> Outcome<String> {
         Some(group) => check_name(group).map(|_| name.to_owned()),
         None => check_name(name).map(str::to_lowercase),
     }
+}
+
+/// Whether it is one of the names that nodes get.
+pub fn could_join(name: &str) -> bool {
+    name == "master"
+        || name
+            .strip_prefix("node")
+            .is_some_and(|n| is_number(n) && n.len() >= 3)
+}
+
+/// Refuses a host that can never be there, since a setting for it would do nothing.
+pub fn check_host(site: &Site, name: &str) -> Outcome {
+    if could_join(name) || site.host_groups.contains_key(name) {
+        return Ok(());
+    }
+    Err(match name.starts_with('@') {
+        true => format!("Host group {name:?} does not exist; `qconf -shgrpl` lists them"),
+        false => format!(
+            "no node will be called {name:?}; write master, node001 and so on, or an @group"
+        ),
+    })
 }
 
 /// Reads `default,[host=value],[@group=value]`. The default is empty if there is none.

@@ -109,7 +109,7 @@ pub fn scheduler() -> Class {
         ("flush_finish_sec", "0", BY_EVENT),
         ("params", "none", ""),
         ("reprioritize_interval", "0:0:0", ""),
-        ("halftime", "168", BY_SHARE),
+        ("halftime", "6", BY_SHARE),
         (
             "usage_weight_list",
             "cpu=1.000000,mem=0.000000,io=0.000000",
@@ -134,7 +134,7 @@ pub fn scheduler() -> Class {
         ("weight_deadline", "0.000000", BY_SHARE),
         ("weight_urgency", "0.000000", BY_SHARE),
         ("weight_priority", "1.000000", BY_SHARE),
-        ("max_reservation", "1", "reservation is always on"),
+        ("max_reservation", "16", "reservation is always on"),
         (
             "default_duration",
             "INFINITY",

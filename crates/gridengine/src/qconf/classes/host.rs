@@ -7,8 +7,7 @@ use crate::listing::join;
 use crate::qconf::admin::{Draft, Outcome};
 use crate::qconf::codec::{HOSTS, VALUES, or_none};
 use crate::qconf::field::{Field, Fields, Place};
-use crate::qconf::text::check_name;
-use crate::values::is_number;
+use crate::qconf::text::{check_name, could_join};
 
 const GLOBAL: &str = "global";
 
@@ -56,14 +55,6 @@ pub fn execution_host() -> Class {
         none: "execution host",
         ..Class::named("e", hosts.kind, "exechost")
     }
-}
-
-/// Whether it is one of the names that nodes get.
-pub fn could_join(name: &str) -> bool {
-    name == "master"
-        || name
-            .strip_prefix("node")
-            .is_some_and(|n| is_number(n) && n.len() >= 3)
 }
 
 fn values<'a>(site: &'a mut Site, name: &str) -> &'a mut Values {

@@ -10,7 +10,7 @@ use super::field::Field;
 use super::text::check_name;
 use crate::session::nearest;
 
-pub use host::{could_join, group_members, host_group};
+pub use host::{group_members, host_group};
 pub use queue::queue;
 
 pub struct Class {
