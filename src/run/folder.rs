@@ -154,6 +154,7 @@ impl Folder {
                 received.preface
             ));
         }
-        Ok(())
+        // The only other copy is about to be deleted.
+        Ok(nix::unistd::syncfs(std::fs::File::open(&self.here)?)?)
     }
 }

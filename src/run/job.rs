@@ -16,8 +16,7 @@ use protocol::client::Client;
 use protocol::command::{Act, DescribeJobs, ListJobs, ReadAccounting, Summarise, WhoAmI};
 use protocol::fleet::WatchFleet;
 use scheduler::{
-    Action, Change, Check, Effect, Holds, JobId, JobRef, JobRow, JobSpec, OptionChange, Record,
-    Selection, Target, TaskRange,
+    Action, Holds, JobId, JobRef, JobRow, JobSpec, Record, Selection, Target, TaskRange,
 };
 
 use super::output::Output;
@@ -67,19 +66,19 @@ fn watch_client() -> Receiver<()> {
     receiver
 }
 
-/// The hold leaves time to see what the job asks for before it runs.
+/// The hold leaves time to see where its output will go before it has any.
 fn submit_held(
     client: &mut Client,
     folder: &Path,
     command: &[String],
 ) -> Result<(JobId, TaskRange)> {
-    let folder = folder
-        .canonicalize()
-        .with_context(|| format!("cannot find {}", folder.display()))?;
     let mut qsub = Command::new("qsub");
-    qsub.args(["-terse", "-h", "-sync", "n", "-w", "e"])
-        .args(command)
-        .current_dir(&folder);
+    qsub.args(["-terse", "-h", "-sync", "n", "-w", "e"]);
+    // The command line wins over a script's own lines.
+    if !chooses_its_folder(&fs::read(folder.join(&command[0]))?) {
+        qsub.arg("-cwd");
+    }
+    qsub.args(command).current_dir(folder);
     let answer = qsub
         .stdin(Stdio::null())
         .stderr(Stdio::inherit())
@@ -104,20 +103,6 @@ fn submit_held(
         .pop()
         .context("the job was deleted")?
         .spec;
-    // Not by `-cwd`, which would override the script's own `-wd`.
-    if spec.options.directory.is_none() {
-        let change = Change::Option(OptionChange::Directory(
-            folder.to_string_lossy().into_owned(),
-        ));
-        act(
-            client,
-            job,
-            Action::Alter {
-                changes: vec![change],
-                check: Check::Nothing,
-            },
-        )?;
-    }
     let tasks = spec.task_range();
     say(format!(
         "Job {job} ({}) is queued: {}",
@@ -125,6 +110,16 @@ fn submit_held(
         count(tasks.count() as usize, "task")
     ));
     Ok((job, tasks))
+}
+
+fn chooses_its_folder(script: &[u8]) -> bool {
+    let script = String::from_utf8_lossy(script);
+    let options = script
+        .lines()
+        .filter_map(|line| line.strip_prefix("#$")?.split('#').next());
+    options
+        .flat_map(str::split_whitespace)
+        .any(|word| word == "-wd")
 }
 
 struct Watch {
@@ -166,14 +161,14 @@ impl Watch {
         {
             watch.output.skip_what_is_in(path.parent().unwrap_or(path));
         }
-        act(
-            &mut watch.client,
-            job,
-            Action::Release(Holds {
-                user: true,
-                ..Holds::default()
-            }),
-        )?;
+        let action = Action::Release(Holds {
+            user: true,
+            ..Holds::default()
+        });
+        watch.client.call(Act {
+            selection: select([job]),
+            action,
+        })?;
         Ok(watch)
     }
 
@@ -344,16 +339,4 @@ fn select(jobs: impl IntoIterator<Item = JobId>) -> Selection {
         targets: jobs.into_iter().map(target).collect(),
         owners: Vec::new(),
     }
-}
-
-fn act(client: &mut Client, job: JobId, action: Action) -> Result<()> {
-    for effect in client.call(Act {
-        selection: select([job]),
-        action,
-    })? {
-        if let Effect::Refused { refusal, .. } = effect {
-            bail!(refusal);
-        }
-    }
-    Ok(())
 }

@@ -204,6 +204,8 @@ fn stage_file(
     if let Some(time) = UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?)) {
         let _ = file.set_modified(time);
     }
+    // A network file system reports a full disk only now.
+    nix::unistd::close(file)?;
     Ok(staged)
 }
 

@@ -17,7 +17,7 @@ pub fn interrupt(child: &Child) {
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
 }
 
-fn clusters(user: &Sandbox) -> Vec<String> {
+pub fn clusters(user: &Sandbox) -> Vec<String> {
     let folders = fs::read_dir(user.state.join("clusters"))
         .into_iter()
         .flatten()
@@ -90,6 +90,27 @@ fn the_job_gets_its_arguments_and_folder_and_gives_its_streams_and_status() {
 }
 
 #[test]
+fn paths_in_a_script_start_in_the_current_folder_unless_it_names_its_own() {
+    let user = Sandbox::new();
+    user.write("project/logs/keep", "");
+    let run_in_project = |script| {
+        user.write("project/job.sh", script);
+        let mut command = user.command(&["run", "job.sh"]);
+        user.finish(
+            command
+                .current_dir(user.home.join("project"))
+                .spawn()
+                .unwrap(),
+            b"",
+        )
+        .ok()
+    };
+    assert_eq!(run_in_project("#$ -o logs/\nbasename $PWD\n"), "project\n");
+    assert_eq!(user.read("project/logs/job.sh.o1"), "project\n");
+    assert_eq!(run_in_project("#$ -wd logs\nbasename $PWD\n"), "logs\n");
+}
+
+#[test]
 fn one_failed_task_fails_the_run_and_the_others_still_finish() {
     let user = Sandbox::new();
     let script = "#$ -t 1-4\n[ $SGE_TASK_ID != 2 ] || exit 3\necho $SGE_TASK_ID >>done\n";
@@ -114,7 +135,8 @@ fn jobs_that_the_script_submits_are_waited_for() {
 #[test]
 fn a_job_in_an_error_state_ends_the_run_with_the_reason() {
     let user = Sandbox::new();
-    run_script(&user, "#$ -i no-such-input\ncat\n").fails_with(&["no-such-input", "Giving up"]);
+    run_script(&user, "qsub -w n -i no-such-input -b y cat\n")
+        .fails_with(&["no-such-input", "Giving up"]);
     let outcome = run_script(
         &user,
         "echo true | qsub -hold_jid $JOB_ID\necho half >result\nexit 100\n",

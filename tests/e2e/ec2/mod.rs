@@ -3,5 +3,7 @@
 mod failures;
 mod lifecycle;
 mod rig;
+mod run;
 mod security;
 mod shared_home;
+mod shared_home_run;
