@@ -253,8 +253,13 @@ pub(crate) fn current_directory() -> Option<String> {
 /// Safe across a restart of the master, which knows the job again by its token.
 pub fn send(session: &mut Session, submission: Submission) -> Result<Submitted> {
     let token = RandomState::new().hash_one(());
-    let submitted = session.master.call(Submit { submission, token });
-    submitted.map_err(refused)
+    let now = submission.check == Check::RunsNow;
+    match session.master.call(Submit { submission, token }) {
+        Err(client::Error::Refused(Refusal::CouldNeverRun(why))) if now => {
+            Err(refused(Refusal::CannotRunNow(why).into()))
+        }
+        answer => answer.map_err(refused),
+    }
 }
 
 /// The failure of a submit, in Grid Engine's words.
@@ -283,7 +288,8 @@ pub(crate) fn word_refusal(refusal: &Refusal) -> String {
             "job rejected: the requested project {name:?} does not exist; `qconf -sprjl` lists them"
         ),
         Refusal::CouldNeverRun(why) => {
-            format!("error: no suitable queues: {why}; -w n queues it anyway")
+            let why = why.trim_end_matches('.');
+            format!("error: no suitable queues. {why}. Add -w n to queue it anyway.")
         }
         Refusal::Invalid(why) if why.contains("same range of tasks") => format!(
             "This array job must have the same range of sub-tasks as the dependent array job \

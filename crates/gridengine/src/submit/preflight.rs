@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::unistd::{AccessFlags, Uid, User, access};
+use nix::unistd::{AccessFlags, access};
 use scheduler::{HostPath, JobSpec, Program};
 
 use super::environment::Exports;
@@ -238,16 +238,14 @@ impl Preflight<'_> {
         let mut start = Vec::with_capacity(8 << 10);
         let read = File::open(&path).and_then(|file| file.take(8 << 10).read_to_end(&mut start));
         if read.is_err() && !path.exists() {
-            let at_home = std::env::home_dir().is_some_and(|home| home.join(command).exists());
-            if directory.is_none() && !at_home && Path::new(command).exists() {
+            if directory.is_none() && Path::new(command).exists() {
                 return Err(format!(
                     "{command} is in this folder, but the job starts in your home folder; add -cwd"
                 ));
-            } else if !at_home {
-                self.warnings.push(format!(
-                    "there is no {shown} here; the job's node must have it"
-                ));
             }
+            self.warnings.push(format!(
+                "there is no {shown} here; the job's node must have it"
+            ));
             return Ok(());
         }
         if self.is_shared(&path) && !self.deferred {
@@ -287,11 +285,7 @@ fn locate(path: &str, directory: Option<&str>) -> PathBuf {
         _ if path.starts_with('/') => path.into(),
         Some(directory) if !path.starts_with(['~', '$']) => Path::new(directory).join(path),
         _ => {
-            let home = User::from_uid(Uid::current())
-                .ok()
-                .flatten()
-                .map(|user| user.dir);
-            let home = home.or_else(std::env::home_dir).unwrap_or_default();
+            let home = std::env::home_dir().unwrap_or_default();
             directory
                 .map_or(home.as_path(), Path::new)
                 .join(with_home(path, Some(&home)))
