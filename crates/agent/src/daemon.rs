@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use protocol::node::{FromNode, Join, PULSE, Purpose, ToNode};
+use protocol::node::{FromNode, Join, PULSE, Purpose, StreamId, ToNode};
+use protocol::stream::Greeting;
 use scheduler::{Order, Outcome, Report, RunId, Usage};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::AbortHandle;
@@ -17,9 +18,10 @@ use crate::connection::{self, Master};
 use crate::flock::Flock;
 use crate::link::{Action, Link};
 use crate::scratch::{self, Fault};
-use crate::shepherd::message::{FromShepherd, Premises, ToShepherd, Work};
+use crate::shepherd::message::{Duty, FromShepherd, Opening, Premises, ToShepherd, Work};
 use crate::state::State;
-use crate::{Settings, hosts, machine, premises, relay};
+use crate::streams::{self, Call, Errand, Streams};
+use crate::{Settings, hosts, machine, premises, relay, shepherd};
 
 /// How often a node with a fault is probed. One without is probed at each pulse.
 const PROBE: Duration = Duration::from_secs(1);
@@ -34,6 +36,13 @@ pub enum Event {
     ShepherdGone(u32),
     Probed(Option<Fault>),
     Measured,
+    Called(Box<Call>),
+    /// A connection of a stream has ended, and `left` if the command closed it.
+    Parted {
+        duty: Duty,
+        connection: u64,
+        left: bool,
+    },
 }
 
 /// Runs a node. `Ok` means that it has left the cluster for good, with its tasks killed.
@@ -59,6 +68,7 @@ struct Agent {
     master: Master,
     link: Link,
     flock: Flock,
+    streams: Streams,
     events: UnboundedSender<Event>,
     inbox: UnboundedReceiver<Event>,
     dials: u64,
@@ -92,6 +102,7 @@ impl Agent {
         Ok(Self {
             link: Link::new(settings.lease, renewed),
             flock: Flock::new(state.clone(), premises.clone(), arguments, events.clone()),
+            streams: Streams::new(master.clone(), events.clone()),
             scratches: [settings.scratch.clone()].into(),
             settings: settings.into(),
             state,
@@ -130,8 +141,18 @@ impl Agent {
                 }
                 self.perform(action)?;
             }
-            let deadline = self.link.deadline().min(self.chores_at);
-            let deadline = self.probe_at.map_or(deadline, |at| at.min(deadline));
+            let reachable = self.link.joined_since();
+            if let Some(reachable) = reachable {
+                for duty in self.streams.take_deserted(reachable, now) {
+                    self.hang_up(duty);
+                }
+            }
+            let streams = reachable.and_then(|since| self.streams.deadline(since));
+            let deadlines = [Some(self.link.deadline()), self.probe_at, streams];
+            let deadline = deadlines
+                .into_iter()
+                .flatten()
+                .fold(self.chores_at, Duration::min);
             let next = tokio::time::timeout(deadline.saturating_sub(now), self.inbox.recv());
             if let Ok(Some(event)) = next.await {
                 self.handle(event)?;
@@ -179,6 +200,7 @@ impl Agent {
             Event::ShepherdGone(number) => {
                 self.unheard.remove(&number);
                 let duty = self.flock.bury(number)?;
+                duty.inspect(|&duty| self.streams.forget(duty));
                 if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
                     let reason = "the process that watched over it on the node was killed";
                     self.end(bare_report(duty.run, Outcome::Lost(reason.into())));
@@ -193,6 +215,16 @@ impl Agent {
                         self.faulty = None;
                         self.link.handle_fault(None);
                     }
+                }
+            }
+            Event::Called(call) => self.answer(*call),
+            Event::Parted {
+                duty,
+                connection,
+                left,
+            } => {
+                if self.streams.handle_parting(duty, connection, now) && left {
+                    self.hang_up(duty);
                 }
             }
             Event::Measured => self.send(FromNode::Pulse {
@@ -211,6 +243,7 @@ impl Agent {
                 guests,
             } if self.unheard.remove(&number) => {
                 self.flock.settle(number, duty, guests);
+                duty.inspect(|&duty| self.streams.expect(duty, machine::uptime()));
                 if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
                     self.link.handle_found(duty.run);
                 }
@@ -225,7 +258,8 @@ impl Agent {
                 fault,
                 available,
             } => {
-                self.flock.release(number, available);
+                let duty = self.flock.release(number, available);
+                duty.inspect(|&duty| self.streams.forget(duty));
                 if let Some(fault) = fault {
                     self.note_fault(fault);
                 }
@@ -246,7 +280,7 @@ impl Agent {
             Action::Pulse => {
                 self.usage.clear();
                 self.flock
-                    .tell_busy(|duty| duty.step.is_none().then_some(ToShepherd::Measure));
+                    .tell_busy(|duty| duty.step.is_none(), |_| ToShepherd::Measure);
                 let events = self.events.clone();
                 tokio::spawn(async move {
                     tokio::time::sleep(MEASURING).await;
@@ -260,7 +294,8 @@ impl Agent {
             Action::Obey(Order::Kill(run)) => self.flock.tell_run(run, ToShepherd::Kill),
             Action::Obey(Order::Suspend(run)) => self.flock.tell_run(run, ToShepherd::Suspend),
             Action::Obey(Order::Resume(run)) => self.flock.tell_run(run, ToShepherd::Resume),
-            Action::Reattach(_) | Action::Step(..) => {}
+            Action::Attach(run) => self.streams.dial(StreamId::Task(run), Errand::Task(run)),
+            Action::Step(id, step) => self.streams.dial(id, Errand::Step(step)),
             Action::KeepOnly(wanted) => {
                 tracing::info!("{} has joined the master", self.settings.node);
                 for &run in self.flock.runs().difference(&wanted) {
@@ -325,12 +360,54 @@ impl Agent {
             // At worst an empty folder is left there.
             let _ = self.state.save_footprint(&footprint);
         }
-        if let Err(error) = self.flock.start(work) {
-            let reason = self.note_cannot_start(&error);
-            if duty.step.is_none() {
-                self.end(bare_report(duty.run, Outcome::NeverBegan(reason)));
+        match self.flock.start(work) {
+            Ok(()) => self.streams.expect(duty, machine::uptime()),
+            Err(error) => {
+                let reason = self.note_cannot_start(&error);
+                if duty.step.is_none() {
+                    self.end(bare_report(duty.run, Outcome::NeverBegan(reason)));
+                }
             }
         }
+    }
+
+    /// Joins a command to its work. A step starts here, unless its command has been here before.
+    fn answer(&mut self, call: Call) {
+        let Greeting { token, resumed } = call.greeting;
+        let duty = |run, step| Duty {
+            run,
+            step,
+            has_stream: true,
+        };
+        let duty = match call.errand {
+            Errand::Task(run) => duty(run, None),
+            Errand::Step(step) => {
+                let duty = duty(step.assignment.run.id, Some(token));
+                if !resumed && self.flock.holder(duty).is_none() {
+                    self.start(Work {
+                        assignment: step.assignment,
+                        step: Some((token, step.step)),
+                    });
+                }
+                duty
+            }
+        };
+        let Some(number) = self.flock.holder(duty) else {
+            // The master tells the command of a task what became of it.
+            if duty.step.is_some() {
+                tokio::spawn(streams::turn_away(call.stream));
+            }
+            return;
+        };
+        match shepherd::open(&self.state.socket(number), &Opening::Stream(duty)) {
+            Ok(shepherd) => self.streams.join(duty, call.stream, shepherd),
+            Err(error) => tracing::warn!("cannot reach a shepherd: {error}"),
+        }
+    }
+
+    fn hang_up(&mut self, duty: Duty) {
+        self.flock
+            .tell_busy(|other| other == duty, ToShepherd::HangUp);
     }
 
     fn end(&mut self, report: Report) {

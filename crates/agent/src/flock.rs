@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -150,12 +149,13 @@ impl Flock {
         }
     }
 
-    /// Tells every shepherd that has work and is `chosen`, and says how many there were.
-    pub fn tell_busy(&mut self, chosen: impl Fn(Duty) -> Option<ToShepherd>) -> usize {
-        let members = self.members.values_mut();
-        let told =
-            members.filter_map(|member| member.duty.and_then(&chosen).map(|o| member.tell(o)));
-        told.count()
+    /// Tells every shepherd whose work is `chosen`.
+    pub fn tell_busy(&mut self, chosen: impl Fn(Duty) -> bool, order: fn(Duty) -> ToShepherd) {
+        for member in self.members.values_mut() {
+            if let Some(duty) = member.duty.filter(|&duty| chosen(duty)) {
+                member.tell(order(duty));
+            }
+        }
     }
 
     /// Those with a task, a step or a temporary folder here.
@@ -221,14 +221,10 @@ impl Flock {
         Ok(number)
     }
 
-    /// A connection for the stream of a piece of work, if a shepherd has it in hand.
-    pub fn open_stream(&self, duty: Duty) -> Option<io::Result<UnixStream>> {
+    /// The shepherd that has this in hand.
+    pub fn holder(&self, duty: Duty) -> Option<u32> {
         let mut members = self.members.iter();
-        let (&number, _) = members.find(|(_, member)| member.duty == Some(duty))?;
-        Some(shepherd::open(
-            &self.state.socket(number),
-            &Opening::Stream(duty),
-        ))
+        members.find_map(|(&number, member)| (member.duty == Some(duty)).then_some(number))
     }
 }
 

@@ -20,6 +20,7 @@ mod scratch;
 mod settings;
 mod shepherd;
 mod state;
+mod streams;
 
 pub use daemon::run;
 pub use settings::Settings;

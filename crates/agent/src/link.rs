@@ -23,8 +23,8 @@ pub enum Action {
     Pulse,
     /// A start comes once for each run.
     Obey(Order),
-    /// The command that waits on this interactive run has connected anew.
-    Reattach(RunId),
+    /// Open a stream to the command that waits on this interactive run.
+    Attach(RunId),
     Step(StreamId, Box<StepAssignment>),
     /// Kill the tasks and steps of every other run.
     KeepOnly(BTreeSet<RunId>),
@@ -206,17 +206,17 @@ impl Link {
     }
 
     fn order(&mut self, order: Order) {
-        if let Order::Start(assignment) = &order {
-            let run = &assignment.run;
-            if let Some(report) = self.runs.get(&run.id) {
-                if report.is_none() && run.request.interactive {
-                    self.actions.push_back(Action::Reattach(run.id));
-                }
-                return;
-            }
-            self.runs.insert(run.id, None);
+        let Order::Start(assignment) = &order else {
+            return self.actions.push_back(Action::Obey(order));
+        };
+        let (run, interactive) = (assignment.run.id, assignment.run.request.interactive);
+        if !self.runs.contains_key(&run) {
+            self.runs.insert(run, None);
+            self.actions.push_back(Action::Obey(order));
         }
-        self.actions.push_back(Action::Obey(order));
+        if interactive && self.runs[&run].is_none() {
+            self.actions.push_back(Action::Attach(run));
+        }
     }
 
     fn send(&mut self, message: FromNode) {

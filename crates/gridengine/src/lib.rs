@@ -9,6 +9,7 @@ mod qacct;
 mod qconf;
 mod qhost;
 mod qquota;
+mod qrsh;
 mod qselect;
 mod qstat;
 mod qsub;
@@ -39,10 +40,12 @@ const COMMANDS: &[(&str, Command)] = &[
     ("qdel", control::qdel),
     ("qhold", control::qhold),
     ("qhost", qhost::run),
+    ("qlogin", qrsh::qlogin),
     ("qmod", control::qmod),
     ("qquota", qquota::run),
     ("qresub", control::qresub),
     ("qrls", control::qrls),
+    ("qrsh", qrsh::qrsh),
     ("qselect", qselect::run),
     ("qstat", qstat::run),
     ("qsub", qsub::run),

@@ -51,6 +51,15 @@ pub struct Work {
 }
 
 impl Work {
+    pub fn has_terminal(&self) -> bool {
+        match &self.step {
+            Some((_, step)) => step.terminal,
+            None => {
+                self.assignment.run.request.interactive && self.assignment.spec.options.terminal
+            }
+        }
+    }
+
     pub fn duty(&self) -> Duty {
         Duty {
             run: self.assignment.run.id,

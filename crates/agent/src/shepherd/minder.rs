@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use protocol::frame;
+use protocol::stream::Control;
 use scheduler::{Cause, Limit, RunId, Usage};
 
-use super::message::{FromShepherd, Opening, Premises, ToShepherd, Work};
+use super::message::{Duty, FromShepherd, Opening, Premises, ToShepherd, Work};
 use super::pen::Pen;
+use super::session::Session;
 use super::watch::Watch;
 use super::{Commission, Current, Shepherd, reap};
 use crate::mail::{Letter, Occasion};
@@ -19,6 +21,9 @@ use crate::{machine, scratch};
 
 /// How long a new shepherd waits for its first word from an agent.
 const FIRST_PATIENCE: Duration = Duration::from_secs(600);
+
+/// How long a task that was told to end waits for a command that has stopped reading.
+const PATIENCE_WITH_A_READER: Duration = Duration::from_secs(3);
 
 pub struct Minder {
     shepherd: Arc<Shepherd>,
@@ -101,8 +106,36 @@ impl Minder {
         }
         match opening {
             Opening::Control(node) => self.serve(stream, *node),
-            _ => Ok(()),
+            Opening::Stream(duty) => self.join(stream, duty),
+            Opening::Dismiss => Ok(()),
         }
+    }
+
+    fn join(&mut self, stream: UnixStream, duty: Duty) -> io::Result<()> {
+        let in_hand = |minder: &Self| minder.shepherd.in_hand(duty);
+        // The agent sent the start first, but on another connection.
+        let deadline = machine::uptime() + Duration::from_secs(1);
+        while in_hand(self).is_none() && machine::uptime() < deadline && self.has_order() {
+            self.take_order();
+        }
+        let Some(commission) = in_hand(self) else {
+            return Ok(());
+        };
+        let shepherd = self.shepherd.clone();
+        let serve = move || {
+            let session = commission.session.as_ref()?;
+            session
+                .serve(stream, |control| shepherd.obey(duty, control))
+                .ok()
+        };
+        std::thread::Builder::new().spawn(serve).map(drop)
+    }
+
+    fn has_order(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| {
+            let mut polled = [PollFd::new(agent.as_fd(), PollFlags::POLLIN)];
+            poll(&mut polled, 1000_u16) == Ok(1)
+        })
     }
 
     fn serve(&mut self, agent: UnixStream, node: Premises) -> io::Result<()> {
@@ -139,14 +172,19 @@ impl Minder {
         match order {
             ToShepherd::Start(work) => self.start(*work, node),
             ToShepherd::Kill(run) => {
-                self.with_run(run, |current| current.watch.handle_kill_order(now));
+                self.with_run(run, |current| {
+                    current.watch.handle_kill_order(now);
+                    if let Some(session) = &current.commission.session {
+                        session.call_off(PATIENCE_WITH_A_READER);
+                    }
+                });
                 self.remove_guest(run);
             }
             ToShepherd::Suspend(run) => {
                 self.announce(run, Occasion::Suspended, |watch| watch.handle_suspend(now));
             }
             ToShepherd::Resume(run) => self.announce(run, Occasion::Resumed, Watch::handle_resume),
-            ToShepherd::HangUp(_) => {}
+            ToShepherd::HangUp(duty) => self.shepherd.obey(duty, Control::HangUp),
             ToShepherd::Forget(runs) => {
                 let reports = &mut self.shepherd.state().reports;
                 reports.retain(|report| !runs.contains(&report.run));
@@ -180,7 +218,13 @@ impl Minder {
         self.pen = Some(pen.clone());
         let (is_step, now) = (work.step.is_some(), machine::uptime());
         let watch = Watch::new(&work.assignment, is_step, pen.is_confined(), now);
-        let commission = Arc::new(Commission { work, node, pen });
+        let session = work.duty().has_stream.then(Session::new);
+        let commission = Arc::new(Commission {
+            work,
+            node,
+            pen,
+            session,
+        });
         self.shepherd.state().current = Some(Current {
             commission: commission.clone(),
             watch,

@@ -8,6 +8,7 @@ pub mod message;
 mod minder;
 mod pen;
 mod reap;
+mod session;
 mod spawn;
 mod task;
 mod verdict;
@@ -27,14 +28,16 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
 use protocol::invocation::Dialect;
+use protocol::stream::Control;
 use protocol::{frame, socket};
 use scheduler::{Outcome, Report, RunId, Time, Usage, User};
 
 use crate::account::Account;
-use crate::mail::{Letter, Occasion};
+use crate::mail::{self, Letter, Occasion};
 use crate::{machine, processes, state};
-use message::{FromShepherd, Opening, Premises, Work};
+use message::{Duty, FromShepherd, Opening, Premises, Work};
 use pen::Pen;
+use session::Session;
 use task::Ending;
 use watch::{Action, Watch};
 
@@ -72,6 +75,8 @@ pub fn shepherd(dialect: Dialect) -> anyhow::Result<()> {
             Ok(owner) => task::run(&shepherd, &commission, owner),
             Err(reason) => Outcome::CannotStart(reason).into(),
         };
+        shepherd.watch(|watch| watch.handle_close(machine::uptime()));
+        commission.deliver(&ending.outcome);
         let spent = !commission.pen.is_clean();
         let mut state = shepherd.state();
         state.pen_is_spent |= spent;
@@ -137,6 +142,29 @@ struct Commission {
     work: Work,
     node: Arc<Premises>,
     pen: Arc<Pen>,
+    /// `None` if its streams are files.
+    session: Option<Session>,
+}
+
+impl Commission {
+    /// Tells a waiting command how the work ended.
+    fn deliver(&self, outcome: &Outcome) {
+        let Some(session) = &self.session else {
+            return;
+        };
+        let explanation = verdict::explain(outcome, &self.work.assignment);
+        match outcome {
+            // The task is placed again, and its command follows it there.
+            Outcome::NeverBegan(_) if self.work.step.is_none() => {}
+            // The status says it all, as it would for a local process.
+            Outcome::Killed {
+                signal,
+                cause: None,
+            } => session.deliver(None, signal + 128),
+            _ => session.deliver(explanation, mail::exit_status(outcome).unwrap_or(1)),
+        }
+        session.close();
+    }
 }
 
 struct Shepherd {
@@ -182,6 +210,34 @@ impl Shepherd {
         let answer = tell(&mut state.current.as_mut()?.watch);
         state.act();
         Some(answer)
+    }
+
+    fn in_hand(&self, duty: Duty) -> Option<Arc<Commission>> {
+        let state = self.state();
+        let commission = &state.current.as_ref()?.commission;
+        (commission.work.duty() == duty).then(|| commission.clone())
+    }
+
+    /// Does what the command that waits on a piece of work asks, if that is still in hand.
+    fn obey(&self, duty: Duty, control: Control) {
+        let mut state = self.state();
+        let current = state.current.as_mut();
+        let Some(current) = current.filter(|current| current.commission.work.duty() == duty) else {
+            return;
+        };
+        match (control, &current.commission.session) {
+            (Control::HangUp, Some(session)) => {
+                current.watch.handle_hang_up(machine::uptime());
+                session.call_off(Duration::ZERO);
+            }
+            (Control::Signal(number), _) => {
+                if let Ok(signal) = Signal::try_from(number) {
+                    current.watch.handle_signal(signal);
+                }
+            }
+            _ => {}
+        }
+        state.act();
     }
 
     /// Notes the process that warnings are for.

@@ -8,9 +8,10 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::{Signal, killpg};
 use protocol::invocation::{Command, Environment, Hook, HookPair, Invocation, Surroundings};
-use scheduler::Outcome;
+use scheduler::{Cause, Outcome};
 
 use super::files::{self, Stdio};
+use super::session::open_ends;
 use super::spawn::{Launch, spawn};
 use super::{Commission, Shepherd, reap, verdict};
 use crate::account::Account;
@@ -66,11 +67,9 @@ pub fn run(shepherd: &Shepherd, commission: &Commission, owner: &Account) -> End
     if let Some(space) = space.filter(|space| space.is_short()) {
         blame_scratch(&mut ending, scratch, space, &folder);
     }
-    let explanation = verdict::explain(&ending.outcome, assignment);
-    // A command that waits on the task tells of a plain signal by its own status.
-    let obvious = matches!(ending.outcome, Outcome::Killed { cause: None, .. });
-    let obvious = obvious && invocation.streams.is_none();
-    if let Some((stdio, explanation)) = stdio.zip(explanation).filter(|_| !obvious) {
+    if let Some(stdio) = stdio.filter(|_| commission.session.is_none())
+        && let Some(explanation) = verdict::explain(&ending.outcome, assignment)
+    {
         stdio.remark(&explanation);
     }
     ending
@@ -155,14 +154,21 @@ impl<'a> Task<'a> {
     ) -> Result<Self, String> {
         let directory = as_owner(owner, || files::open_directory(&invocation.directory))?;
         let mut found = Environment::new();
-        let stdio = match &invocation.streams {
-            Some(streams) => {
+        let stdio = match (&commission.session, &invocation.streams) {
+            (Some(session), _) => {
+                let cannot = |error| format!("can't open its input and output: {error}");
+                let terminal = commission.work.has_terminal();
+                let (stdio, ends) = as_owner(owner, || open_ends(terminal).map_err(cannot))?;
+                session.carry(ends).map_err(cannot)?;
+                stdio
+            }
+            (None, Some(streams)) => {
                 let (stdio, paths) = as_owner(owner, || Stdio::open(streams))?;
                 let names = streams.variables.into_iter().map(Into::into);
                 found.extend(names.zip(paths.map(Into::into)));
                 stdio
             }
-            None => return Err("this node runs no interactive jobs".into()),
+            (None, None) => return Err("its output has nowhere to go".into()),
         };
         Ok(Self {
             shepherd,
@@ -176,7 +182,13 @@ impl<'a> Task<'a> {
     }
 
     fn perform(&self) -> Outcome {
-        let work = &self.commission.work;
+        let Commission { work, session, .. } = self.commission;
+        if session
+            .as_ref()
+            .is_some_and(|session| !session.wait_to_begin())
+        {
+            return verdict::killed(Cause::Ordered);
+        }
         if work.step.is_none() {
             if let Some(reason) = &work.assignment.restart_reason {
                 self.stdio.remark(&format!("restarted: {reason}"));
@@ -273,7 +285,7 @@ impl<'a> Task<'a> {
             account,
             directory: self.directory.as_fd(),
             streams: stdio.descriptors(),
-            terminal: false,
+            terminal: is_program && work.has_terminal(),
             doors: &pen.doors,
             limits: &limits.unwrap_or_default(),
             niceness: work.assignment.niceness,

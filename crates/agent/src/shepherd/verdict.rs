@@ -51,7 +51,9 @@ pub fn of_hook(title: &str, status: ExitStatus) -> Result<(), Outcome> {
 /// A line for the task's error log, unless it ended by its own choice.
 pub fn explain(outcome: &Outcome, assignment: &Assignment) -> Option<String> {
     let cause = match outcome {
-        Outcome::CannotStart(reason) | Outcome::Lost(reason) => return Some(reason.clone()),
+        Outcome::CannotStart(reason) | Outcome::NeverBegan(reason) | Outcome::Lost(reason) => {
+            return Some(reason.clone());
+        }
         Outcome::Killed {
             cause: Some(cause), ..
         } => *cause,

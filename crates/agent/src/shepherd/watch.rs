@@ -136,7 +136,9 @@ impl Watch {
 
     /// Limits no longer count, and a task that was told to end gets a while for its closing hooks.
     pub fn handle_close(&mut self, now: Duration) {
-        self.stage = Stage::Closing;
+        if std::mem::replace(&mut self.stage, Stage::Closing) == Stage::Closing {
+            return;
+        }
         self.limits.clear();
         self.killed_at = None;
         self.kill_at = self.kill_at.map(|_| now + self.time_to_close());
@@ -163,6 +165,23 @@ impl Watch {
             return self.doom(Cause::Ordered, now + self.notice, now);
         }
         self.handle_fatal(Cause::Ordered, now);
+    }
+
+    /// The command that waited on the task is gone. A shell gets a moment to save its history.
+    pub fn handle_hang_up(&mut self, now: Duration) {
+        if self.stage != Stage::Running {
+            return self.handle_fatal(Cause::Ordered, now);
+        }
+        self.handle_resume();
+        self.actions.push_back(Action::Warn(Signal::SIGHUP));
+        self.doom(Cause::Ordered, now + Duration::from_secs(1), now);
+    }
+
+    /// Passes on a signal that the waiting command got.
+    pub fn handle_signal(&mut self, signal: Signal) {
+        if self.stage == Stage::Running {
+            self.actions.push_back(Action::Warn(signal));
+        }
     }
 
     /// Kills with no warning.
