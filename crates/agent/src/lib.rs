@@ -8,6 +8,8 @@ mod account;
 mod cgroup;
 mod connection;
 mod daemon;
+#[cfg(test)]
+mod fixture;
 mod flock;
 mod hosts;
 pub mod link;

@@ -228,7 +228,7 @@ impl Shepherd {
         match (control, &current.commission.session) {
             (Control::HangUp, Some(session)) => {
                 current.watch.handle_hang_up(machine::uptime());
-                session.call_off(Duration::ZERO);
+                session.call_off(Duration::from_millis(200));
             }
             (Control::Signal(number), _) => {
                 if let Ok(signal) = Signal::try_from(number) {

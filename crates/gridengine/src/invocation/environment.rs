@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use protocol::invocation::{Command, Environment};
 use scheduler::{Program, TaskRange};
@@ -28,9 +29,8 @@ pub(super) fn whole(task: &Task, command: &Command) -> Environment {
     for name in OF_ONE_JOB {
         variables.remove(OsStr::new(name));
     }
-    if wants_profile(task, command) {
-        let profile = root::bash_profile(task.node.root);
-        variables.entry("BASH_ENV".into()).or_insert(profile.into());
+    if let Some(file) = start_up_file(task, command, &variables) {
+        variables.entry("BASH_ENV".into()).or_insert(file.into());
     }
     let own_path = variables.get(OsStr::new("PATH"));
     let mut path = search_path(task, own_path.map_or(DEFAULT_PATH.as_ref(), |path| path));
@@ -57,10 +57,20 @@ pub(super) fn trusted(task: &Task) -> Environment {
     variables
 }
 
-fn wants_profile(task: &Task, command: &Command) -> bool {
-    let program = &task.assignment.spec.options.program;
-    let direct = matches!(program, Program::Binary { through_shell, .. } if !through_shell);
-    !direct && task.step.is_none() && command::is_bash(command)
+/// A profile can take longer than the task, so it is read only where it adds something.
+fn start_up_file(task: &Task, command: &Command, brought: &Environment) -> Option<PathBuf> {
+    // Only `-V` brings `HOME`, and with it all that the submitter's own login has set up.
+    let has_logged_in = brought.contains_key(OsStr::new("HOME"));
+    let needs_profile = match task.assignment.spec.options.program {
+        _ if task.step.is_some() || !command::is_bash(command) => return None,
+        Program::Binary { through_shell, .. } if !through_shell => return None,
+        Program::Login => true,
+        _ => !has_logged_in && !task.is_interactive(),
+    };
+    Some(match needs_profile {
+        true => root::bash_profile(task.node.root),
+        false => root::bash_module_stub(task.node.root),
+    })
 }
 
 fn entries(block: &[u8]) -> impl Iterator<Item = (OsString, OsString)> {

@@ -3,7 +3,8 @@
 # there, but what the job was submitted with wins over what a profile sets.
 
 unset BASH_ENV
-_job_variables=$(export -p)
+_job_variables=$(set -o posix && export -p)
+_job_directory=$PWD
 _job_options=${-//[^aeuvx]/}
 set +aeuvx
 
@@ -23,7 +24,8 @@ eval "$_job_variables" 2>/dev/null
 if [[ $PATH == *"$SGE_BINARY_PATH:/usr/local/bin:/usr/bin:/bin" ]]; then
   PATH=${PATH%/usr/local/bin:/usr/bin:/bin}$_job_path
 fi
-builtin cd -- "$SGE_CWD_PATH" || exit
+builtin cd -- "$_job_directory" || exit
 [[ $- == *i* ]] && alias logout=exit
 
-eval "unset _job_variables _job_options _job_profile _job_path${_job_options:+; set -$_job_options}"
+unset _job_variables _job_directory _job_profile _job_path
+eval "unset _job_options${_job_options:+; set -$_job_options}"

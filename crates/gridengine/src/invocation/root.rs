@@ -21,6 +21,10 @@ pub(super) fn bash_profile(root: &Path) -> PathBuf {
     root.join(CELL).join("common/profile.bash")
 }
 
+pub(super) fn bash_module_stub(root: &Path) -> PathBuf {
+    root.join(CELL).join("common/module.bash")
+}
+
 /// Fills `root`, or brings it up to date. `commands` is the folder of `q*` links.
 pub fn write_root(root: &Path, commands: &Path, socket: &Path, cluster: &str) -> io::Result<()> {
     let architecture = protocol::node::architecture();
@@ -48,6 +52,7 @@ pub fn write_root(root: &Path, commands: &Path, socket: &Path, cluster: &str) ->
     write(&common.join("act_qmaster"), "master\n", 0o644)?;
     write(&common.join("cluster_name"), &format!("{cluster}\n"), 0o644)?;
     write(&bash_profile(root), include_str!("profile.bash"), 0o644)?;
+    write(&bash_module_stub(root), include_str!("module.bash"), 0o644)?;
     let script = format!("#!/bin/sh\necho {architecture}\n");
     write(&util.join("arch"), &script, 0o755)?;
 

@@ -124,6 +124,15 @@ impl Conversation {
             };
             if let Err(error) = written {
                 self.line.control(Control::HangUp);
+                // Leaving with output on its way would break the connection before that arrives.
+                let deadline = Instant::now() + Duration::from_secs(2);
+                let next = || inbox.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+                while let Ok(Event::Output(output)) = next() {
+                    self.line.used();
+                    if matches!(output, Output::Exit(_)) || Instant::now() > deadline {
+                        break;
+                    }
+                }
                 return Err(error.into());
             }
             self.line.used();

@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Read by bash at the start of a job that gets no profile, until it asks for `module`.
+
+unset BASH_ENV
+if ! declare -F module >/dev/null; then
+  module() {
+    unset -f module
+    # shellcheck disable=SC1091
+    . "$SGE_ROOT/$SGE_CELL/common/profile.bash"
+    module "$@"
+  }
+fi
