@@ -39,7 +39,9 @@ pub fn has(text: &str, part: &str) {
 
 #[track_caller]
 pub fn until_begun(lab: &Sandbox, tasks: usize) {
-    lab.until("tasks to begin", || lab.read("began").lines().count() == tasks);
+    lab.until("tasks to begin", || {
+        lab.read("began").lines().count() == tasks
+    });
 }
 
 #[track_caller]
@@ -67,7 +69,11 @@ fn tasks_and_their_statuses_survive_the_death_of_the_agent_and_the_master() {
                 kill -9 $(cat victims); exit 5";
     let ends = submit(&lab, "", body);
     until_begun(&lab, 2);
-    let daemons = [lab.process_ids("daemon node"), lab.process_ids("daemon master")].concat();
+    let daemons = [
+        lab.process_ids("daemon node"),
+        lab.process_ids("daemon master"),
+    ]
+    .concat();
     let daemons: Vec<_> = daemons.iter().map(i32::to_string).collect();
     lab.write("victims", &daemons.join(" "));
     has(&record(&lab, &ends), "failed 0 exit_status 5 ");
@@ -106,8 +112,13 @@ fn a_task_whose_shepherd_is_killed_is_lost_and_leaves_no_process() {
     assert!(!record(&lab, &parks).contains("exit_status 0"));
 
     lab.write("go", "");
-    lab.until("the rerun", || lab.read(&format!("out.{reruns}")) == "restarted 1\n");
-    has(&lab.read(&format!("err.{reruns}")), "clusterctl: restarted: ");
+    lab.until("the rerun", || {
+        lab.read(&format!("out.{reruns}")) == "restarted 1\n"
+    });
+    has(
+        &lab.read(&format!("err.{reruns}")),
+        "clusterctl: restarted: ",
+    );
 }
 
 #[test]
@@ -153,7 +164,10 @@ fn a_task_that_eats_the_nodes_memory_harms_only_itself() {
     let eats = "{ head -c 500000000 /dev/zero; sleep 60; } | tail -n 1 >/dev/null";
     let eats = submit(&lab, "", eats);
     has(&record(&lab, &eats), "exit_status 137");
-    has(&lab.read(&format!("err.{eats}")), "the node ran out of memory");
+    has(
+        &lab.read(&format!("err.{eats}")),
+        "the node ran out of memory",
+    );
     lab.write("go", "");
     has(&record(&lab, &holds), "failed 0 exit_status 0 ");
 }
@@ -161,13 +175,22 @@ fn a_task_that_eats_the_nodes_memory_harms_only_itself() {
 #[test]
 fn limits_warn_then_kill_and_say_so() {
     let lab = one_node();
-    lab.sh("qconf -mattr queue notify 00:00:01 all.q; qconf -mattr queue priority 19 all.q").ok();
+    lab.sh("qconf -mattr queue notify 00:00:01 all.q; qconf -mattr queue priority 19 all.q")
+        .ok();
     let stubborn = "trap 'echo warned' USR1 XCPU; while :; do sleep 0.05; done";
     let timed = submit(&lab, "-l s_rt=3", stubborn);
     let busy = submit(&lab, "-l h_cpu=1", "while :; do :; done & wait");
-    let large = submit(&lab, "-l h_fsize=1M", "exec head -c 2000000 /dev/zero >large");
+    let large = submit(
+        &lab,
+        "-l h_fsize=1M",
+        "exec head -c 2000000 /dev/zero >large",
+    );
     let reads = submit(&lab, "-l h_stack=4M,h_core=0", "ulimit -s; ulimit -v; nice");
-    for (job, remark) in [(&timed, "time limit of 00:00:03"), (&busy, "CPU time"), (&large, "file size")] {
+    for (job, remark) in [
+        (&timed, "time limit of 00:00:03"),
+        (&busy, "CPU time"),
+        (&large, "file size"),
+    ] {
         has(&record(&lab, job), "failed 37 ");
         has(&lab.read(&format!("err.{job}")), remark);
     }
@@ -182,7 +205,11 @@ fn suspension_stops_every_process_and_outlasts_the_agent() {
     let job = submit(&lab, "", &format!("setsid sleep 4003 & {BLOCK}"));
     lab.until("the child", || lab.process_ids("sleep 4003").len() == 1);
     let child = lab.process_ids("sleep 4003")[0];
-    let is_stopped = || fs::read_to_string(format!("/proc/{child}/stat")).unwrap().contains(") T ");
+    let is_stopped = || {
+        fs::read_to_string(format!("/proc/{child}/stat"))
+            .unwrap()
+            .contains(") T ")
+    };
     lab.sh(&format!("qmod -sj {job}")).ok();
     lab.until("the child to stop", is_stopped);
     lab.kill("daemon node");
@@ -240,19 +267,34 @@ fn hooks_run_in_order_and_their_statuses_count() {
 fn mail_goes_through_the_sites_mailer() {
     let lab = one_node();
     let letters = lab.home.join("letters").display().to_string();
-    let mailer = program(&lab, "mailer", &format!("echo \"$1|$2|$3|$(cat)\" >>{letters}"));
+    let mailer = program(
+        &lab,
+        "mailer",
+        &format!("echo \"$1|$2|$3|$(cat)\" >>{letters}"),
+    );
     let edit = format!("sed -i 's|^mailer .*|mailer {mailer}|' \"$1\"");
     let editor = program(&lab, "editor", &edit);
     lab.sh(&format!("EDITOR={editor} qconf -mconf")).ok();
     submit(&lab, "-m a -M quiet@example.org", "true");
     let job = submit(&lab, "-m be -M ann@example.org", "exit 4");
     let late = submit(&lab, "-m a -M bo@example.org -l h_rt=1", "sleep 60");
-    lab.until("three letters", || lab.read("letters").matches("-s|").count() >= 3);
+    lab.until("three letters", || {
+        lab.read("letters").matches("-s|").count() >= 3
+    });
     let letters = lab.read("letters");
-    has(&letters, &format!("-s|Job {job} (job.sh) Started|ann@example.org|"));
-    has(&letters, &format!("-s|Job {job} (job.sh) Complete|ann@example.org|"));
+    has(
+        &letters,
+        &format!("-s|Job {job} (job.sh) Started|ann@example.org|"),
+    );
+    has(
+        &letters,
+        &format!("-s|Job {job} (job.sh) Complete|ann@example.org|"),
+    );
     has(&letters, "Exit Status      = 4");
-    has(&letters, &format!("-s|Job {late} (job.sh) Aborted|bo@example.org|"));
+    has(
+        &letters,
+        &format!("-s|Job {late} (job.sh) Aborted|bo@example.org|"),
+    );
     assert!(!letters.contains("quiet"));
 }
 
@@ -266,9 +308,15 @@ fn bash_scripts_get_the_profile_but_keep_their_own_variables() {
                   module load bwa; echo $CHOSEN $PWD; qstat >/dev/null; echo $PATH | grep -c /profile";
     lab.write("job.sh", script);
     for (options, in_path) in [("-v CHOSEN", 1), ("-V", 0)] {
-        lab.sh(&format!("CHOSEN=job qsub -cwd -sync y {options} -o logs/$$/ job.sh || true")).ok();
+        lab.sh(&format!(
+            "CHOSEN=job qsub -cwd -sync y {options} -o logs/$$/ job.sh || true"
+        ))
+        .ok();
         let output = lab.sh("cat logs/*/*; rm -r logs").ok();
-        has(&output, &format!("module load bwa\njob {}\n{in_path}\n", lab.home.display()));
+        has(
+            &output,
+            &format!("module load bwa\njob {}\n{in_path}\n", lab.home.display()),
+        );
     }
 }
 
@@ -282,7 +330,11 @@ fn a_scratch_fault_is_shown_and_clears_by_itself() {
     record(&lab, &submit(&lab, "", "true"));
     lab.sh("mv scratch away; : >scratch").ok();
     let job = submit(&lab, "", "echo ran $RESTARTED");
-    lab.until("the fault", || lab.sh("qstat -f -explain E").ok().contains("scratch folder"));
+    lab.until("the fault", || {
+        lab.sh("qstat -f -explain E")
+            .ok()
+            .contains("scratch folder")
+    });
     assert_eq!(lab.read(&format!("out.{job}")), "");
     fs::remove_file(scratch).unwrap();
     lab.until("the job", || lab.read(&format!("out.{job}")) == "ran 0\n");

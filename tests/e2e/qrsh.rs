@@ -33,14 +33,23 @@ fn signal_qrsh(lab: &Sandbox, signal: Signal) {
 fn a_command_has_the_streams_and_status_of_a_local_one() {
     let lab = two_nodes();
     let ran = lab.sh("echo in | qrsh 'cat; echo err >/dev/stderr; exit 100'");
-    assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (Some(100), "in\n", "err\n"));
-    lab.sh("head -c 9000000 /dev/urandom >data; qrsh cat <data | { sleep 1; cmp - data; }").ok();
+    assert_eq!(
+        (ran.code, &*ran.stdout, &*ran.stderr),
+        (Some(100), "in\n", "err\n")
+    );
+    lab.sh("head -c 9000000 /dev/urandom >data; qrsh cat <data | { sleep 1; cmp - data; }")
+        .ok();
     assert_eq!(lab.sh("qrsh -nostdin wc -c <data").ok(), "0\n");
     assert_eq!(lab.sh("qrsh yes | head -n 1").ok(), "y\n");
     assert_eq!(lab.sh("qrsh 'kill -TERM $$'").code, Some(143));
-    has(&lab.sh("echo 'echo $JOB_NAME' | qlogin -S /bin/sh").ok(), "QLOGIN\n");
-    lab.sh("qrsh -w n -noshell nonesuch").fails_with(&["nonesuch"]);
-    lab.sh("qrsh -l h_rt=1 sleep 60").fails_with(&["time limit"]);
+    has(
+        &lab.sh("echo 'echo $JOB_NAME' | qlogin -S /bin/sh").ok(),
+        "QLOGIN\n",
+    );
+    lab.sh("qrsh -w n -noshell nonesuch")
+        .fails_with(&["nonesuch"]);
+    lab.sh("qrsh -l h_rt=1 sleep 60")
+        .fails_with(&["time limit"]);
     lab.until("an empty queue", || lab.sh("qstat").ok().is_empty());
 }
 
@@ -84,13 +93,16 @@ fn qrsh_waits_and_says_so_unless_told_to_run_now() {
     let lab = Sandbox::with_pool("{count: 1, slots: 1}");
     submit(&lab, "", BLOCK);
     until_begun(&lab, 1);
-    lab.sh("qrsh -now y true").fails_with(&["could not be scheduled"]);
+    lab.sh("qrsh -now y true")
+        .fails_with(&["could not be scheduled"]);
 
     let given_up = start(&lab, &["sh", "-c", "exec qrsh -N quitter true 2>said"]);
     lab.until("the notice", || lab.read("said").contains("is waiting"));
     signal_qrsh(&lab, Signal::SIGTERM);
     lab.finish(given_up, b"");
-    lab.until("the job to go", || !lab.sh("qstat").ok().contains("quitter"));
+    lab.until("the job to go", || {
+        !lab.sh("qstat").ok().contains("quitter")
+    });
 
     let patient = start(&lab, &["qrsh", "echo", "ran"]);
     lab.write("go", "");
@@ -100,7 +112,12 @@ fn qrsh_waits_and_says_so_unless_told_to_run_now() {
 #[test]
 fn a_login_gets_a_terminal_of_the_users_size() {
     let lab = two_nodes();
-    let mut size = Winsize { ws_row: 31, ws_col: 97, ws_xpixel: 0, ws_ypixel: 0 };
+    let mut size = Winsize {
+        ws_row: 31,
+        ws_col: 97,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     let terminal = openpty(&size, None).unwrap();
     let mut command = lab.command(&["exec", "lab", "--", "qrsh", "-S", "/bin/sh"]);
     command.stdin(terminal.slave.try_clone().unwrap());
@@ -153,12 +170,18 @@ fn steps_run_on_the_jobs_hosts_and_outlast_a_restart_but_not_qdel() {
     lab.kill("daemon master");
     lab.kill("daemon node");
     lab.write("go", "");
-    lab.until("the steps' output", || lab.read(&format!("out.{job}")) == "refused\nalive\nalive\n");
+    lab.until("the steps' output", || {
+        lab.read(&format!("out.{job}")) == "refused\nalive\nalive\n"
+    });
 
     lab.sh(&format!("qdel {job}")).ok();
     has(&record(&lab, &job), "exit_status 137");
-    lab.until("the steps to die", || lab.process_ids("sleep 4005").is_empty());
+    lab.until("the steps to die", || {
+        lab.process_ids("sleep 4005").is_empty()
+    });
     let folders = lab.read("folders");
-    lab.until("their folders to go", || folders.lines().all(|folder| !fs::exists(folder).unwrap()));
+    lab.until("their folders to go", || {
+        folders.lines().all(|folder| !fs::exists(folder).unwrap())
+    });
     assert_eq!(lab.read("began").lines().count(), 2);
 }

@@ -16,7 +16,9 @@ fn actions(link: &mut Link) -> Vec<String> {
         Action::Finish(_) => "Finish".into(),
         other => format!("{other:?}"),
     };
-    std::iter::from_fn(|| link.poll_action()).map(describe).collect()
+    std::iter::from_fn(|| link.poll_action())
+        .map(describe)
+        .collect()
 }
 
 fn join(link: &mut Link, now: Duration) -> Vec<String> {
@@ -66,7 +68,10 @@ fn a_report_is_repeated_on_each_connection_until_it_is_acknowledged() {
     link.handle_report(report(1, Outcome::Lost("late".into())));
     assert!(actions(&mut link).is_empty());
     for now in [2, 4] {
-        assert_eq!(join(&mut link, seconds(now)), ["joined", "fault true", "report 1"]);
+        assert_eq!(
+            join(&mut link, seconds(now)),
+            ["joined", "fault true", "report 1"]
+        );
         link.handle_disconnect(seconds(now + 1));
     }
     assert_eq!(link.reports().next().unwrap().outcome, Outcome::Exited(7));

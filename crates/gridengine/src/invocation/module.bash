@@ -5,7 +5,7 @@ unset BASH_ENV
 if ! declare -F module >/dev/null; then
   module() {
     unset -f module
-    # shellcheck disable=SC1091
+    # shellcheck disable=SC1090,SC1091
     . "$SGE_ROOT/$SGE_CELL/common/profile.bash"
     module "$@"
   }

@@ -119,7 +119,12 @@ fn the_shell_is_the_chosen_one_else_the_scripts_own_else_the_queues() {
 fn a_binarys_words_are_read_again_unless_there_is_no_shell() {
     let binary = |through_shell| {
         let path = "bash".into();
-        job("", |options| options.program = Program::Binary { path, through_shell })
+        job("", |options| {
+            options.program = Program::Binary {
+                path,
+                through_shell,
+            }
+        })
     };
     assert_eq!(words(&binary(true)), "/bin/bash|-c|bash a b");
     assert_eq!(words(&binary(false)), "bash|a b");
@@ -166,7 +171,8 @@ fn a_hosts_own_path_wins() {
 #[test]
 fn a_job_submitted_from_a_job_does_not_take_its_identity() {
     let mut job = job("", |_| ());
-    let brought = b"SGE_TASK_ID=9\0PE=smp\0MARK=job\0TZ=CET\0PATH=/mine\0HOME=/x\0F%%=() { a=b; }\0";
+    let brought =
+        b"SGE_TASK_ID=9\0PE=smp\0MARK=job\0TZ=CET\0PATH=/mine\0HOME=/x\0F%%=() { a=b; }\0";
     job.spec.environment = brought[..].into();
     let environment = spell(&job, None).environment;
     for (name, expected) in [
@@ -192,7 +198,10 @@ fn a_parallel_job_has_a_host_file_and_its_steps_run_no_hooks() {
     job.hooks[2].before = Some("/start $pe $pe_slots $pe_hostfile".into());
     let task = spell(&job, None);
     let hosts = b"node001 4 all.q@node001 UNDEFINED\nnode002 2 all.q@node002 UNDEFINED\n";
-    assert_eq!(task.files[1], ("/spool/pe_hostfile".into(), hosts[..].into()));
+    assert_eq!(
+        task.files[1],
+        ("/spool/pe_hostfile".into(), hosts[..].into())
+    );
     assert_eq!(variable(&task.environment, "NSLOTS"), Some("6"));
     let start = &task.hooks[0].before.as_ref().unwrap().command;
     assert_eq!(start.words, ["/start", "orte", "6", "/spool/pe_hostfile"]);

@@ -126,7 +126,8 @@ impl Conversation {
                 self.line.control(Control::HangUp);
                 // Leaving with output on its way would break the connection before that arrives.
                 let deadline = Instant::now() + Duration::from_secs(2);
-                let next = || inbox.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+                let next =
+                    || inbox.recv_timeout(deadline.saturating_duration_since(Instant::now()));
                 while let Ok(Event::Output(output)) = next() {
                     self.line.used();
                     if matches!(output, Output::Exit(_)) || Instant::now() > deadline {

@@ -47,21 +47,30 @@ fn a_soft_time_limit_warns_and_kills_after_the_notice_or_at_the_hard_one() {
 fn a_repeated_kill_order_neither_warns_again_nor_cuts_the_notice_short() {
     let mut watch = running(&[], true);
     watch.handle_kill_order(seconds(5));
-    assert_eq!(history(&mut watch, 5, 30), [(5, Action::Warn(Signal::SIGUSR2))]);
+    assert_eq!(
+        history(&mut watch, 5, 30),
+        [(5, Action::Warn(Signal::SIGUSR2))]
+    );
     watch.handle_kill_order(seconds(31));
     assert_eq!(history(&mut watch, 31, 70), [(65, Action::Kill)]);
 }
 
 #[test]
 fn a_soft_memory_limit_warns_once_and_a_hard_one_kills() {
-    let limits = [(Limit::Memory, Firmness::Soft, 10), (Limit::Memory, Firmness::Hard, 20)];
+    let limits = [
+        (Limit::Memory, Firmness::Soft, 10),
+        (Limit::Memory, Firmness::Hard, 20),
+    ];
     let mut watch = running(&limits, false);
     let mut at = |bytes| {
         watch.handle_sample(bytes, seconds(0), seconds(1));
         watch.poll_action()
     };
     let warning = Some(Action::Warn(Signal::SIGXCPU));
-    assert_eq!([9, 11, 12, 21].map(&mut at), [None, warning, None, Some(Action::Kill)]);
+    assert_eq!(
+        [9, 11, 12, 21].map(&mut at),
+        [None, warning, None, Some(Action::Kill)]
+    );
 }
 
 #[test]
@@ -69,7 +78,10 @@ fn a_resume_calls_off_a_stop_that_was_announced() {
     let mut watch = running(&[], true);
     assert!(!watch.handle_resume());
     assert!(watch.handle_suspend(seconds(0)) && !watch.handle_suspend(seconds(0)));
-    assert_eq!(history(&mut watch, 0, 30), [(0, Action::Warn(Signal::SIGUSR1))]);
+    assert_eq!(
+        history(&mut watch, 0, 30),
+        [(0, Action::Warn(Signal::SIGUSR1))]
+    );
     assert!(watch.handle_resume());
     assert_eq!(history(&mut watch, 31, 100), [(31, Action::Continue)]);
 }
@@ -78,7 +90,10 @@ fn a_resume_calls_off_a_stop_that_was_announced() {
 fn a_kill_does_not_wait_on_a_path_that_hangs() {
     let mut watch = opening(&[], true);
     watch.handle_kill_order(seconds(0));
-    assert_eq!(history(&mut watch, 0, 5), [(0, Action::Kill), (3, Action::Abandon)]);
+    assert_eq!(
+        history(&mut watch, 0, 5),
+        [(0, Action::Kill), (3, Action::Abandon)]
+    );
 }
 
 #[test]
