@@ -41,9 +41,10 @@ when_unlocked() {
 
 # need COMMAND DEBIAN_PACKAGE RPM_PACKAGE
 need() {
-  if command -v "$1" >/dev/null; then
-    return
-  elif command -v apt-get >/dev/null; then
+  ! command -v "$1" >/dev/null || return 0
+  # This waits for the stage of the first boot that chooses the package mirrors.
+  systemctl start cloud-config.service 2>/dev/null || true
+  if command -v apt-get >/dev/null; then
     [[ -v lists_are_fresh ]] || when_unlocked apt-get -o Acquire::Retries=3 update || return
     lists_are_fresh=
     when_unlocked apt-get -o Acquire::Retries=3 install -y --no-install-recommends "$2"
@@ -119,6 +120,7 @@ mount_home() {
   append_once /etc/fstab "$1:/home /home nfs4 hard,_netdev,nofail,retry=5 0 0"
   systemctl daemon-reload
   mountpoint -q /home || quietly mount /home
+  mountpoint -q /home || fail "the master's /home could not be mounted"
 }
 
 # add_user NAME UID PRIVATE_KEY AUTHORIZED_KEYS

@@ -141,9 +141,10 @@ impl Actor {
         Ok(())
     }
 
+    /// Only a local instance is ever interrupted.
     pub async fn revive(&self, node: &Node) -> Result<()> {
         let instance = instance_of(node).context("the node has no instance")?;
-        let started = self.provider.start(instance).await;
+        let started = self.layout.local_provider().start(instance).await;
         sleep(SETTLE).await;
         Ok(started?)
     }

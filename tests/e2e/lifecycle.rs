@@ -150,6 +150,25 @@ fn with_no_terminal_a_question_is_a_refusal_that_names_yes() {
 }
 
 #[test]
+fn on_a_terminal_only_a_yes_goes_ahead() {
+    let lab = Sandbox::with_pool("{count: 1}");
+    let answer = |typed: &str| {
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        nix::unistd::write(&terminal.master, typed.as_bytes()).unwrap();
+        let child = lab
+            .command(&["terminate", "lab"])
+            .stdin(terminal.slave)
+            .spawn();
+        lab.finish(child.unwrap(), b"")
+            .says(&["Really terminate lab?"])
+    };
+    answer("\n").fails_with(&["nothing was changed"]);
+    assert_eq!(lab.hosts(), ["node001"]);
+    answer(" Yes\n").ok();
+    assert_eq!(lab.processes(), []);
+}
+
+#[test]
 fn terminate_ends_tasks_that_hide_and_spares_other_clusters() {
     let lab = Sandbox::with_pool("{count: 1}");
     lab.run(&["start", "other"]).ok();

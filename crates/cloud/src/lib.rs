@@ -27,9 +27,6 @@ pub trait Provider: Send + Sync {
     /// launches nothing, and returns the same instances in the same order.
     async fn launch(&self, launch: &Launch) -> Result<Vec<Instance>>;
 
-    /// Boots an instance that is stopped or interrupted.
-    async fn start(&self, id: &str) -> Result<()>;
-
     /// Begins to end these instances. Their disks go with them.
     async fn terminate(&self, ids: &[String]) -> Result<()>;
 

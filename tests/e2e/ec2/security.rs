@@ -190,3 +190,21 @@ pub fn check_role_against_calls(rig: &Rig) {
         allowed
     );
 }
+
+/// Loads the rule that real images get into an empty network namespace, and only reads it.
+#[test]
+#[ignore = "needs the EC2 rig"]
+fn with_nftables_the_metadata_rule_rejects_all_but_root() {
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/firewall.sh");
+    let script = r#"bash "$0"; bash "$0"; nft list ruleset"#;
+    let mut command = std::process::Command::new("unshare");
+    let output = command
+        .args(["--net", "sh", "-ec", script, rules])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let listed = String::from_utf8(output.stdout).unwrap();
+    assert!(listed.contains("hook output"), "{listed}");
+    let rule = "ip daddr 169.254.169.254 meta skuid != 0 reject";
+    assert_eq!(listed.matches(rule).count(), 1, "{listed}");
+}

@@ -68,10 +68,12 @@ fn unanswered(action: &str, failure: &dyn std::error::Error) -> Error {
 
 fn answered(action: &str, code: &str, message: &str) -> Error {
     use ErrorKind::{NoCapacity, Refused, Transient};
-    // A group, key or profile that was just made is unknown to RunInstances for a while.
-    let too_new = action == "ec2:RunInstances"
-        && (matches!(code, "InvalidGroup.NotFound" | "InvalidKeyPair.NotFound")
-            || message.contains("Invalid IAM Instance Profile"));
+    // A group, key or profile that was just made is unknown to other calls for a while.
+    let too_new = matches!(
+        action,
+        "ec2:RunInstances" | "ec2:AuthorizeSecurityGroupIngress"
+    ) && (matches!(code, "InvalidGroup.NotFound" | "InvalidKeyPair.NotFound")
+        || message.contains("Invalid IAM Instance Profile"));
     let (kind, next_step) = match code {
         _ if too_new => (Transient, "run the command again".into()),
         "RequestLimitExceeded"

@@ -1,4 +1,4 @@
-//! Launching, listing, starting, stopping and ending instances.
+//! Launching, listing and ending instances: every call that the master makes, and no other.
 
 use std::time::Duration;
 
@@ -41,10 +41,6 @@ impl Provider for Ec2 {
             .collect();
         instances.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(instances)
-    }
-
-    async fn start(&self, id: &str) -> Result<()> {
-        self.account.start(id).await
     }
 
     async fn terminate(&self, ids: &[String]) -> Result<()> {
@@ -166,16 +162,6 @@ impl Account {
         };
         let reservations = call("ec2:DescribeInstances", send).await?.into_iter();
         Ok(reservations.flat_map(|r| r.instances).flatten().collect())
-    }
-
-    pub async fn start(&self, id: &str) -> Result<()> {
-        let send = || self.ec2.start_instances().instance_ids(id).send();
-        call("ec2:StartInstances", send).await.map(drop)
-    }
-
-    pub async fn stop(&self, id: &str) -> Result<()> {
-        let send = || self.ec2.stop_instances().instance_ids(id).send();
-        call("ec2:StopInstances", send).await.map(drop)
     }
 
     /// Begins to end the instances. One that EC2 does not know yet is left for the next call.

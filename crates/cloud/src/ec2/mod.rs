@@ -113,6 +113,16 @@ impl Account {
         Ok(tags::owner_of(reply.arn().unwrap_or_default()))
     }
 
+    pub async fn start(&self, id: &str) -> Result<()> {
+        let send = || self.ec2.start_instances().instance_ids(id).send();
+        call("ec2:StartInstances", send).await.map(drop)
+    }
+
+    pub async fn stop(&self, id: &str) -> Result<()> {
+        let send = || self.ec2.stop_instances().instance_ids(id).send();
+        call("ec2:StopInstances", send).await.map(drop)
+    }
+
     /// Makes what the instances need: a security group, a key pair and the master's role.
     /// Returns the group's id.
     pub async fn prepare(

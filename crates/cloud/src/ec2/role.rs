@@ -9,7 +9,7 @@ use crate::Result;
 
 const POLICY_NAME: &str = "fleet";
 
-/// What the calls in `instances.rs` need, apart from launching and starting the master.
+/// What the calls in `instances.rs` need in order to manage workers.
 fn policy(blueprint: &Blueprint, group: &str) -> Value {
     let Blueprint {
         identity, region, ..
@@ -112,5 +112,62 @@ impl Account {
 
         let send = || self.iam.delete_role().role_name(name).send();
         tolerate(gone, call("iam:DeleteRole", send).await).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The actions that a source file passes to `call`.
+    fn calls_in(source: &str) -> BTreeSet<&str> {
+        let product = source.split("#[cfg(test)]").next().unwrap();
+        let arguments = product.split("call(").skip(1).map(str::trim_start);
+        arguments
+            .flat_map(|rest| rest.strip_prefix('"')?.split('"').next())
+            .collect()
+    }
+
+    fn allowed(spot: bool) -> BTreeSet<String> {
+        let machine = json!({ "instance_type": "c5.large", "disk_gib": 100, "spot": spot });
+        let blueprint = json!({
+            "identity": { "name": "lab", "id": "0", "owner": "arn:aws:iam::1:user/analyst" },
+            "region": "us-east-1",
+            "image": { "id": "ami-1", "architecture": "x86_64", "root_device": "", "root_gib": 8 },
+            "network": { "vpc": "vpc-1", "subnet": "subnet-1", "zone": "", "addresses": "" },
+            "master": machine,
+            "pools": { "compute": machine },
+        });
+        let policy = policy(&serde_json::from_value(blueprint).unwrap(), "sg-1");
+        let statements = policy["Statement"].as_array().unwrap().iter();
+        statements
+            .map(|each| each["Action"].as_str().unwrap().into())
+            .collect()
+    }
+
+    #[test]
+    fn the_role_allows_the_masters_calls_and_what_a_launch_implies() {
+        let calls = calls_in(include_str!("instances.rs")).into_iter();
+        let mut expected: BTreeSet<_> = calls.chain(["ec2:CreateTags"]).map(String::from).collect();
+        assert_eq!(allowed(false), expected);
+        expected.insert("iam:CreateServiceLinkedRole".into());
+        assert_eq!(allowed(true), expected);
+    }
+
+    #[test]
+    fn the_docs_list_every_call() {
+        let docs = include_str!("../../../../docs/ec2.md");
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/ec2");
+        let files = std::fs::read_dir(folder).unwrap().flatten();
+        let sources: Vec<_> = files
+            .flat_map(|file| std::fs::read_to_string(file.path()))
+            .collect();
+        let calls: Vec<_> = sources.iter().flat_map(|source| calls_in(source)).collect();
+        assert!(calls.contains(&"iam:DeleteRole"));
+        for action in calls {
+            assert!(docs.contains(&format!("`{action}`")), "{action}");
+        }
     }
 }

@@ -77,7 +77,10 @@ impl Account {
         let mut empty_passes = 0;
         loop {
             match self.sweep_once(identity).await? {
-                None if empty_passes + 1 == EMPTY_PASSES => return Ok(()),
+                // These are gone with the group, unless somebody deleted that by hand.
+                None if empty_passes + 1 == EMPTY_PASSES => {
+                    return self.delete_key_and_role(identity).await;
+                }
                 None => empty_passes += 1,
                 Some(left) if Instant::now() > deadline => {
                     return Err(Error::refused(

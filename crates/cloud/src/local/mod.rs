@@ -73,7 +73,28 @@ impl Provider for Local {
         Ok(instances)
     }
 
-    async fn start(&self, id: &str) -> Result<()> {
+    async fn terminate(&self, ids: &[String]) -> Result<()> {
+        self.stop(ids).await?;
+        ids.iter().try_for_each(|id| remove(&self.folder_of(id)))
+    }
+
+    fn listing_lag(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+impl Local {
+    pub fn folder_of(&self, id: &str) -> PathBuf {
+        self.folder.join(id)
+    }
+
+    /// Sets what the instance runs from its next [`Local::start`].
+    pub fn install(&self, id: &str, services: &[Service]) -> Result<()> {
+        write_json(&self.folder_of(id).join(SERVICES), &services)
+    }
+
+    /// Boots an instance, unless it is running.
+    pub async fn start(&self, id: &str) -> Result<()> {
         let folder = self.folder_of(id);
         let off = folder.join(OFF);
         if_present(fs::remove_file(&off)).map_err(cannot("remove", &off))?;
@@ -92,26 +113,6 @@ impl Provider for Local {
         Err(cannot("supervise", &folder)(io::Error::other(
             complaint.trim(),
         )))
-    }
-
-    async fn terminate(&self, ids: &[String]) -> Result<()> {
-        self.stop(ids).await?;
-        ids.iter().try_for_each(|id| remove(&self.folder_of(id)))
-    }
-
-    fn listing_lag(&self) -> Duration {
-        Duration::ZERO
-    }
-}
-
-impl Local {
-    pub fn folder_of(&self, id: &str) -> PathBuf {
-        self.folder.join(id)
-    }
-
-    /// Sets what the instance runs from its next [`Provider::start`].
-    pub fn install(&self, id: &str, services: &[Service]) -> Result<()> {
-        write_json(&self.folder_of(id).join(SERVICES), &services)
     }
 
     /// Kills every process of these instances except the caller, and keeps their folders.

@@ -27,8 +27,9 @@ pub async fn kill_all(instances: &[String], supervisors: &[i32]) -> Result<()> {
     let began = Instant::now();
     loop {
         let mut members = members(&scan(&marks));
-        members.remove(&getpid().as_raw());
-        if members.iter().any(|id| !supervisors.contains(id)) {
+        // A caller among the services would die with its supervisor, which leaves once it has.
+        if members.remove(&getpid().as_raw()) || members.iter().any(|id| !supervisors.contains(id))
+        {
             members.retain(|id| !supervisors.contains(id));
         }
         if members.is_empty() {
