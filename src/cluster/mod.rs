@@ -30,7 +30,6 @@ pub use stop::{stop, wind_down};
 pub use store::clusters_folder;
 pub use terminate::{Target, terminate};
 
-use crate::config::Template;
 use crate::error::{Advise, advised, problem};
 use crate::link::{Client, Link};
 use crate::process::Process;
@@ -102,10 +101,6 @@ impl Cluster {
 
     pub fn spec(&self) -> &Spec {
         &self.record.spec
-    }
-
-    pub fn template(&self) -> &Template {
-        &self.record.spec.template
     }
 
     pub fn is_local(&self) -> bool {

@@ -2,11 +2,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use comfy_table::{Table, presets};
 
 use crate::cluster::{self, Regions, Sighting};
 use crate::error::explain;
 use crate::progress::say;
+use crate::table::table;
+
+const HEADER: [&str; 6] = ["NAME", "WHERE", "STATE", "WORKERS", "ADDRESS", "OWNER"];
 
 /// List the clusters on this computer, and everyone's in the EC2 regions that you use
 #[derive(clap::Args)]
@@ -45,29 +47,20 @@ pub async fn run(args: Args, config_file: Option<&Path>) -> Result<ExitCode> {
     }
     match clusters.is_empty() {
         true => super::print(format!("No clusters {}.", searched.join(" or ")))?,
-        false => super::print(table(&clusters).trim_fmt())?,
+        false => super::print(table(HEADER, clusters.iter().map(row)))?,
     };
     Ok(status)
 }
 
-fn table(clusters: &[Sighting]) -> Table {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(["NAME", "WHERE", "STATE", "WORKERS", "ADDRESS", "OWNER"]);
-    for cluster in clusters {
-        let master = cluster.master();
-        let address = master.and_then(|master| master.public_address);
-        table.add_row([
-            cluster.name.clone(),
-            cluster.region.clone().unwrap_or("local".into()),
-            master.map_or("no master".into(), |master| master.state.to_string()),
-            cluster.workers().to_string(),
-            address.map_or("-".into(), |address| address.to_string()),
-            cluster.owner.clone(),
-        ]);
-    }
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    table
+fn row(cluster: &Sighting) -> [String; 6] {
+    let master = cluster.master();
+    let address = master.and_then(|master| master.public_address);
+    [
+        cluster.name.clone(),
+        cluster.region.clone().unwrap_or("local".into()),
+        master.map_or("no master".into(), |master| master.state.to_string()),
+        cluster.workers().to_string(),
+        address.map_or("-".into(), |address| address.to_string()),
+        cluster.owner.clone(),
+    ]
 }
