@@ -1,7 +1,7 @@
 //! The autoscaler's turn, and the commands that change or watch the table of nodes.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use autoscale::{Decision, Snapshot, Verb};
 use nix::unistd::geteuid;
@@ -21,6 +21,8 @@ const DECISIONS_SHOWN: usize = 100;
 
 /// The least time between two decisions, so that a burst of submits leads to few launches.
 const PACE: Duration = Duration::from_millis(200);
+
+const SLOWEST_PACE: Duration = Duration::from_secs(1);
 
 pub struct FleetState {
     revision: u64,
@@ -44,6 +46,13 @@ impl FleetState {
             rested: now,
         })
     }
+
+    /// Keeps decisions on a large cluster to about a tenth of the master's time.
+    pub fn rest_after(&mut self, began: Time, batch: Duration) {
+        if self.rested == began + PACE {
+            self.rested = began + (batch * 10).clamp(PACE, SLOWEST_PACE);
+        }
+    }
 }
 
 impl Master {
@@ -54,7 +63,7 @@ impl Master {
         if self.fleet.review > self.now {
             return;
         }
-        let began = Instant::now();
+
         let plan = self
             .settings
             .policy
@@ -64,8 +73,7 @@ impl Master {
             self.extras.decisions.push(decision);
         }
         self.fleet.review = plan.review;
-        // However large the cluster, deciding takes no more than a tenth of the master's time.
-        self.fleet.rested = self.now + PACE.max(began.elapsed() * 10);
+        self.fleet.rested = self.now + PACE;
     }
 
     fn log(&mut self, verb: Verb, nodes: &[NodeId], reason: String) {

@@ -5,13 +5,15 @@ mod fleet;
 mod interactive;
 mod links;
 mod net;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod store;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use autoscale::Policy;
@@ -60,7 +62,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         )
     })?;
 
-    let master = state::Master::new(settings, store, authority)?;
+    let master = state::Master::new(settings, store, authority, SystemTime::now().into())?;
     let (events, inbox) = mpsc::channel();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)

@@ -42,8 +42,12 @@ pub struct Master {
 }
 
 impl Master {
-    pub fn new(settings: Settings, mut store: Store, authority: Authority) -> Result<Self> {
-        let now = SystemTime::now().into();
+    pub fn new(
+        settings: Settings,
+        mut store: Store,
+        authority: Authority,
+        now: Time,
+    ) -> Result<Self> {
         let stored = store.load(&settings.first_site)?;
         let setup = Setup {
             pools: settings.pools.clone(),
@@ -72,27 +76,43 @@ impl Master {
         tracing::info!(jobs = self.scheduler.jobs().count(), "the master is up");
         let mut last_batch = Instant::now();
         loop {
-            let deadline = self
-                .scheduler
-                .next_deadline()
-                .min(self.fleet.review)
-                .min(self.rendezvous.review());
-            let first = match inbox.recv_timeout(deadline.since(SystemTime::now().into())) {
+            let first = match inbox.recv_timeout(self.deadline().since(SystemTime::now().into())) {
                 Ok(event) => Some(event),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => bail!("the master's listeners have ended"),
             };
             let expected = self.now + std::mem::replace(&mut last_batch, Instant::now()).elapsed();
-            self.now = SystemTime::now().into();
-            if self.now.since(expected) > CLOCK_JUMP {
-                self.scheduler.renew_leases(self.now);
+            let now = Time::from(SystemTime::now());
+            if now.since(expected) > CLOCK_JUMP {
+                self.scheduler.renew_leases(now);
             }
-            for event in first.into_iter().chain(inbox.try_iter()).take(MOST_EVENTS) {
-                self.handle(event);
-            }
-            if let Err(error) = self.finish_batch() {
-                self = self.fall_back(&error)?;
-            }
+            self.take(
+                first.into_iter().chain(inbox.try_iter()).take(MOST_EVENTS),
+                now,
+            );
+            self = self.commit()?;
+            self.fleet.rest_after(now, last_batch.elapsed());
+        }
+    }
+
+    /// When a batch is due even if no event comes.
+    pub fn deadline(&self) -> Time {
+        self.scheduler
+            .next_deadline()
+            .min(self.fleet.review)
+            .min(self.rendezvous.review())
+    }
+
+    /// Begins a batch. Nothing of it lasts, or is heard of, before [`Self::commit`].
+    pub fn take(&mut self, events: impl Iterator<Item = Event>, now: Time) {
+        self.now = now;
+        events.for_each(|event| self.handle(event));
+    }
+
+    pub fn commit(mut self) -> Result<Self> {
+        match self.finish_batch() {
+            Ok(()) => Ok(self),
+            Err(error) => self.fall_back(&error),
         }
     }
 
@@ -140,9 +160,8 @@ impl Master {
             responder.send(Reply::refusal(refusal.clone()));
         }
         drop(self.scheduler);
-        let mut master = Self::new(self.settings, self.store, self.authority)?;
-        // What a start puts in the outbox can be worked out again, and would fail every batch.
-        master.scheduler.take_outbox();
+        let mut master = Self::new(self.settings, self.store, self.authority, self.now)?;
+
         master.fleet.review = master.now + Duration::from_secs(5);
         Ok(master)
     }

@@ -6,7 +6,6 @@ use std::sync::mpsc::Sender;
 use protocol::{frame, socket};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
-use tokio::sync::oneshot;
 
 use super::{Caller, Event, Responder, post, wait_out};
 
@@ -34,13 +33,13 @@ pub async fn serve(
     frame::greet(&mut stream).await?;
     loop {
         let message = frame::read(&mut stream, frame::REQUEST_LIMIT).await?;
-        let (responder, reply) = oneshot::channel();
+        let (responder, reply) = Responder::new();
         post(
             events,
             Event::Call {
                 caller: caller.clone(),
                 message,
-                responder: Responder(responder),
+                responder,
             },
         )?;
         let reply = tokio::select! {

@@ -51,14 +51,14 @@ pub struct Caller {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LinkId {
     pub node: NodeId,
-    serial: u64,
+    pub serial: u64,
 }
 
 /// Takes whole frames. Dropping it closes the connection.
 pub type LinkSender = mpsc::UnboundedSender<Vec<u8>>;
 
 pub struct Reply {
-    frame: Vec<u8>,
+    pub frame: Vec<u8>,
     /// What the connection is joined to once the frame is sent.
     stream: Option<Box<MasterStream>>,
 }
@@ -94,6 +94,11 @@ impl Reply {
 pub struct Responder(oneshot::Sender<Reply>);
 
 impl Responder {
+    pub fn new() -> (Self, oneshot::Receiver<Reply>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(sender), receiver)
+    }
+
     pub fn send(self, reply: Reply) {
         // A command may have been interrupted, which is no concern of the master's.
         let _ = self.0.send(reply);

@@ -160,6 +160,23 @@ impl Store {
     }
 }
 
+#[cfg(test)]
+impl Store {
+    pub fn in_memory() -> Self {
+        Self {
+            database: prepare(Connection::open_in_memory().unwrap()).unwrap(),
+            jobs: jobs::Jobs::default(),
+        }
+    }
+
+    /// Makes every write fail, as on a full disk.
+    pub fn refuse_writes(&self, refuse: bool) {
+        self.database
+            .pragma_update(None, "query_only", refuse)
+            .unwrap();
+    }
+}
+
 fn connect(folder: &Path, path: &Path) -> Result<Connection> {
     DirBuilder::new()
         .recursive(true)
@@ -171,7 +188,10 @@ fn connect(folder: &Path, path: &Path) -> Result<Connection> {
         .append(true)
         .mode(0o600)
         .open(path)?;
-    let database = Connection::open(path)?;
+    prepare(Connection::open(path)?)
+}
+
+fn prepare(database: Connection) -> Result<Connection> {
     database.execute_batch(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE;",
     )?;

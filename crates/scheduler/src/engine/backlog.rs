@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::placement::{Account, Debit, Need};
+use crate::placement::{Account, Debit, Floor, Host, Need, Stoppage};
 use crate::{JobId, NodeId, Request, Site, Time};
 
 /// Past use counts half as much after this many seconds.
@@ -79,6 +79,8 @@ pub(super) struct Backlog {
     lines: BTreeMap<u32, Line>,
     /// The sleeping classes that each shared account would wake.
     waiters: FxHashMap<Account, FxHashSet<ClassId>>,
+    /// Classes that quotas keep off every host. They are out of line until one of those frees.
+    stopped: FxHashMap<ClassId, Stoppage>,
     /// Nodes that have gained room since the last pass.
     pub roomier: Vec<NodeId>,
     /// Whether anything has happened since the last pass that could let a task start.
@@ -133,26 +135,81 @@ impl Backlog {
     }
 
     pub fn set_ready(&mut self, id: ClassId, job: JobId, ready: bool) {
-        let class = self.class_mut(id);
-        let before = class.ready.first().copied();
-        if !(if ready {
-            class.ready.insert(job)
-        } else {
-            class.ready.remove(&job)
-        }) {
+        if self.class(id).ready.contains(&job) == ready {
             return;
         }
-        let after = class.ready.first().copied();
-        if after.is_none() {
-            // While it is out of line it does not hear of nodes that gain room.
-            (class.asleep, class.overtaken) = (false, None);
-        }
-        let (user, priority) = (class.request.owner.uid, Reverse(class.request.priority));
         self.stirred = true;
-        if before != after {
-            let places = &mut self.lines.entry(user).or_default().places;
-            before.map(|job| places.remove(&(priority, job, id)));
-            places.extend(after.map(|job| (priority, job, id)));
+        let was_in_line = self.leave_line(id);
+        let class = self.class_mut(id);
+        let was_empty = class.ready.is_empty();
+        if ready {
+            class.ready.insert(job);
+        } else {
+            class.ready.remove(&job);
+        }
+        if class.ready.is_empty() {
+            // With no job in line it does not hear of nodes that gain room.
+            (class.asleep, class.quota_blocked, class.overtaken) = (false, false, None);
+            self.stopped.remove(&id);
+        } else if was_in_line || was_empty {
+            self.enter_line(id);
+        }
+    }
+
+    /// A class's owner, and its place if it has a job that could start.
+    fn place(&self, id: ClassId) -> Option<(u32, Place)> {
+        let class = self.classes.get(&id)?;
+        Some((
+            class.request.owner.uid,
+            (Reverse(class.request.priority), *class.ready.first()?, id),
+        ))
+    }
+
+    fn enter_line(&mut self, id: ClassId) {
+        if let Some((user, place)) = self.place(id) {
+            self.lines.entry(user).or_default().places.insert(place);
+        }
+    }
+
+    fn leave_line(&mut self, id: ClassId) -> bool {
+        self.place(id)
+            .is_some_and(|(user, place)| self.lines.entry(user).or_default().places.remove(&place))
+    }
+
+    /// Takes a class out of line, so that it costs nothing until one of its quotas frees.
+    pub fn stop(&mut self, id: ClassId, stoppage: Stoppage) {
+        self.leave_line(id);
+        self.wait_for(id, &stoppage.accounts());
+        self.class_mut(id).quota_blocked = true;
+        self.stopped.insert(id, stoppage);
+    }
+
+    /// A class that was woken often finds that an earlier one has taken what was freed.
+    pub fn is_still_stopped(&mut self, id: ClassId, floor: &Floor) -> bool {
+        let stoppage = self
+            .stopped
+            .remove(&id)
+            .filter(|stoppage| stoppage.holds(floor));
+        stoppage.map(|stoppage| self.stop(id, stoppage)).is_some()
+    }
+
+    fn wake(&mut self, id: ClassId) {
+        if let Some(class) = self.classes.get_mut(&id) {
+            (class.asleep, class.quota_blocked) = (false, false);
+            self.enter_line(id);
+        }
+    }
+
+    /// A host that starts to take work may lie outside the quotas that stop a class.
+    pub fn opened(&mut self, host: &Host, site: &Site, floor: &Floor) {
+        self.gained_room(host.id);
+        for (id, mut stoppage) in std::mem::take(&mut self.stopped) {
+            if stoppage.extend_to(host, site, floor, &self.class(id).needs) {
+                self.wait_for(id, &stoppage.accounts());
+                self.stopped.insert(id, stoppage);
+            } else {
+                self.wake(id);
+            }
         }
     }
 
@@ -183,9 +240,13 @@ impl Backlog {
 
     /// Every class with a job that could start, by priority and then by arrival.
     pub fn in_order(&self) -> Vec<ClassId> {
-        let mut places: Vec<&Place> = self.lines.values().flat_map(|line| &line.places).collect();
+        let mut places: Vec<Place> = self
+            .classes
+            .keys()
+            .filter_map(|id| Some(self.place(*id)?.1))
+            .collect();
         places.sort_unstable();
-        places.into_iter().map(|(_, _, class)| *class).collect()
+        places.into_iter().map(|(_, _, class)| class).collect()
     }
 
     pub fn count_start(&mut self, user: u32, slots: u32) {
@@ -213,13 +274,12 @@ impl Backlog {
     /// Wakes the classes that wait for what a task has given back.
     pub fn freed(&mut self, debits: &[Debit]) {
         self.stirred = true;
-        let waiters = debits
-            .iter()
-            .filter_map(|debit| self.waiters.remove(&debit.account));
-        for id in waiters.flatten() {
-            if let Some(class) = self.classes.get_mut(&id) {
-                (class.asleep, class.quota_blocked) = (false, false);
-            }
+        for debit in debits {
+            self.waiters
+                .remove(&debit.account)
+                .into_iter()
+                .flatten()
+                .for_each(|id| self.wake(id));
         }
     }
 
@@ -235,6 +295,9 @@ impl Backlog {
             class.needs = Need::all(site, &class.request);
             (class.asleep, class.quota_blocked, class.could_run) = (false, false, None);
         }
+        std::mem::take(&mut self.stopped)
+            .into_keys()
+            .for_each(|id| self.enter_line(id));
         self.waiters.clear();
         self.stirred = true;
     }

@@ -54,6 +54,8 @@ pub(super) struct Dependencies {
     task_successors: FxHashMap<JobId, BTreeSet<JobId>>,
     /// Those whose gates must be worked out again.
     pub stale_gates: BTreeSet<JobId>,
+    /// Members added to watches and taken from them.
+    pub work: u64,
 }
 
 fn keys(spec: &JobSpec) -> FxHashSet<Key> {
@@ -101,6 +103,7 @@ impl Dependencies {
             let Some(watch) = self.watches.get_mut(&key) else {
                 continue;
             };
+            self.work += 1;
             watch.members.remove(&Member::of(id, job));
             let oldest = watch.members.first();
             while let Some(&waiter) = watch.waiters.first()
@@ -152,6 +155,7 @@ impl Dependencies {
                 .remove_entry(&key)
                 .unwrap_or_else(|| (Arc::new(key), Watch::default()));
             for member in self.new_members(&key, watch.compared, jobs) {
+                self.work += 1;
                 if watch.members.insert(Member::of(member, &jobs[&member])) {
                     self.watched_by.entry(member).or_default().push(key.clone());
                 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Scheduler;
 use super::demand::WhatIf;
-use crate::placement::{Account, Floor, Index, Mismatch, Need, Size, Terms};
+use crate::placement::{Account, Floor, Index, Mismatch, Need, Search, Size, Terms};
 use crate::{
     Allocation, Job, JobId, Kind, Meaning, Phase, Request, Resource, Summary, Time, Value,
     WaitState, WaitingFor,
@@ -29,7 +29,6 @@ enum Miss {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Shortage {
-    reserved_for: Option<JobId>,
     account: Account,
     wanted: i64,
     limit: i64,
@@ -150,20 +149,25 @@ impl Scheduler {
             .values()
             .filter(|member| member.takes_work())
             .map(|member| &*member.host);
-        let wait = match self.nearest_miss(needs, &self.floor, hosts, now) {
-            Some(Miss::InUse(Shortage {
-                reserved_for: Some(job),
-                ..
-            })) => {
+        let mut search = Search::new(&self.site, &self.floor, now);
+        search.any(needs, Size::Least, None);
+        if let Some(job) = search.findings.reserved_for {
+            let mut unreserved = self.floor.clone();
+            unreserved.clear_reservations();
+            if Search::new(&self.site, &unreserved, now)
+                .any(needs, Size::Least, None)
+                .is_some()
+            {
                 return format!(
                     "The free room is reserved for job {job}. With a limit on its run time it might slip in first."
                 );
             }
+        }
+        let wait = match self.nearest_miss(needs, &self.floor, hosts) {
             Some(Miss::InUse(Shortage {
                 account,
                 wanted,
                 limit,
-                ..
             })) if account.is_shared() => {
                 let [wanted, used, limit] = [wanted, self.floor.used(account), limit]
                     .map(|amount| self.amount(account, amount));
@@ -183,6 +187,13 @@ impl Scheduler {
                     self.amount(account, wanted)
                 ),
             },
+            Some(Miss::Nothing) if let Some(account) = search.findings.short.first() => {
+                let slots = counted(request.min_slots().into(), "slot");
+                return format!(
+                    "Waits until {} has room for {slots}.",
+                    self.keeper(*account)
+                );
+            }
             Some(Miss::Nothing) => format!(
                 "Waits for {} to be free at once.",
                 counted(request.min_slots().into(), "slot")
@@ -247,7 +258,7 @@ impl Scheduler {
             .floor
             .roomy()
             .filter_map(|(rank, _)| at_best.floor.host(rank.node));
-        let miss = self.nearest_miss(needs, &at_best.floor, hosts.map(|host| &**host), now);
+        let miss = self.nearest_miss(needs, &at_best.floor, hosts.map(|host| &**host));
         let largest = if self.elastic && !self.cluster.pools.is_empty() {
             "the largest node any pool can launch"
         } else {
@@ -291,7 +302,6 @@ impl Scheduler {
         needs: &[Need],
         floor: &Floor,
         hosts: impl Iterator<Item = &'h crate::placement::Host>,
-        now: Time,
     ) -> Option<Miss> {
         let mut terms = Terms::default();
         let instances =
@@ -318,23 +328,24 @@ impl Scheduler {
                     },
                     true,
                 );
-                match floor.available(charge, terms.ends(now)) {
-                    _ if wanted > limit => Miss::TooSmall(limit, wanted, account),
-                    (available, reserved_for) if wanted > available => Miss::InUse(Shortage {
-                        reserved_for,
+                if wanted > limit {
+                    Miss::TooSmall(limit, wanted, account)
+                } else if wanted > limit - floor.used(account) {
+                    Miss::InUse(Shortage {
                         account,
                         wanted,
                         limit,
-                    }),
-                    _ => Miss::Nothing,
+                    })
+                } else {
+                    Miss::Nothing
                 }
             });
             // Of several shortages, one that a new node would not cure is the one to name.
             let worst = misses.min_by_key(|miss| match miss {
                 Miss::TooSmall(..) => 0,
                 Miss::InUse(shortage) if shortage.account.is_shared() => 1,
-                Miss::InUse(shortage) => 2 + u8::from(shortage.reserved_for.is_some()),
-                _ => 4,
+                Miss::InUse(_) => 2,
+                _ => 3,
             });
             match worst.unwrap_or(Miss::Nothing) {
                 Miss::InUse(_) | Miss::Nothing if instance.disabled => Miss::Disabled,

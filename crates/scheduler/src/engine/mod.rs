@@ -108,6 +108,7 @@ pub struct Scheduler {
     deferred: BTreeSet<(Time, JobId)>,
     /// When the lease of each silent node ends.
     leases: BTreeMap<NodeId, Time>,
+    work: u64,
     out: Outbox,
 }
 
@@ -128,6 +129,7 @@ impl Scheduler {
             dependencies: dependencies::Dependencies::default(),
             deferred: BTreeSet::new(),
             leases: BTreeMap::new(),
+            work: 0,
             out: Outbox::default(),
         };
         scheduler.configure_pools(setup.pools);
@@ -160,6 +162,12 @@ impl Scheduler {
             .copied()
             .min()
             .unwrap_or(Time::NEVER)
+    }
+
+    /// Turns taken, queue instances examined and dependencies followed so far: a measure of effort
+    /// that does not depend on the machine.
+    pub fn work(&self) -> u64 {
+        self.work + self.dependencies.work
     }
 
     pub fn site(&self) -> &Site {

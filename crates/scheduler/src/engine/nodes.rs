@@ -122,7 +122,7 @@ impl Scheduler {
         self.out.nodes.insert(id);
         if member.takes_work() {
             self.floor.open(member.host.clone(), false);
-            self.backlog.gained_room(id);
+            self.backlog.opened(&member.host, &self.site, &self.floor);
         } else {
             self.floor.close(id);
             // It may have held a reservation, which must move.

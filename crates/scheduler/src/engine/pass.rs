@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::Scheduler;
 use super::backlog::{Class, ClassId, Place, Turn};
-use crate::placement::{Debit, Search, Size};
+use crate::placement::{Debit, Findings, Search, Size, Stoppage};
 use crate::{JobId, NodeId, Time};
 
 /// How long later jobs may overtake the job at the head of the queue before it gets a reservation.
@@ -25,6 +27,7 @@ impl Class {
 /// What one pass has learnt so far.
 #[derive(Default)]
 struct Pass {
+    findings: FxHashMap<ClassId, Findings>,
     /// Classes that did not fit, and that no later task has overtaken yet.
     passed_over: Vec<ClassId>,
     /// Those of them whose reservations are due. They are made only if a later job could use the room.
@@ -70,12 +73,17 @@ impl Scheduler {
 
     /// Whether a task started.
     fn take_turn(&mut self, turn: Turn, roomier: &[NodeId], pass: &mut Pass, now: Time) -> bool {
+        self.work += 1;
+        if self.backlog.is_still_stopped(turn.class, &self.floor) {
+            return false;
+        }
         let asleep = self.backlog.class(turn.class).asleep;
         if !asleep || !roomier.is_empty() {
             for earlier in std::mem::take(&mut pass.reserving) {
                 self.reserve(earlier, &mut pass.reserved, now);
             }
-            if self.try_to_start(turn.job, asleep.then_some(roomier), now) {
+            let findings = pass.findings.entry(turn.class).or_default();
+            if self.try_to_start(turn.job, asleep.then_some(roomier), findings, now) {
                 self.backlog.class_mut(turn.class).overtaken = None;
                 for class in pass.passed_over.drain(..) {
                     self.backlog.class_mut(class).overtaken.get_or_insert(now);
@@ -106,33 +114,51 @@ impl Scheduler {
     }
 
     pub(super) fn start_at_once(&mut self, job: JobId, now: Time) -> bool {
-        !self.cluster.paused && self.jobs[&job].startable() > 0 && self.try_to_start(job, None, now)
+        !self.cluster.paused
+            && self.jobs[&job].startable() > 0
+            && self.try_to_start(job, None, &mut Findings::default(), now)
     }
 
     /// Starts the job's next task, or puts its class to sleep on what is in the way.
-    fn try_to_start(&mut self, job: JobId, changed: Option<&[NodeId]>, now: Time) -> bool {
+    fn try_to_start(
+        &mut self,
+        job: JobId,
+        changed: Option<&[NodeId]>,
+        findings: &mut Findings,
+        now: Time,
+    ) -> bool {
         let id = self.jobs[&job].class;
         let mut search = Search::new(&self.site, &self.floor, now);
-        let needs = &self.backlog.class(id).needs;
-        let found = search.any(needs, Size::MostThatFits, changed);
+        search.findings = std::mem::take(findings);
+        let found = search.any(&self.backlog.class(id).needs, Size::MostThatFits, changed);
         let found = found.map(|(need, placement)| {
             (
                 need.environment.as_ref().map(|each| each.name.clone()),
                 placement,
             )
         });
+        self.work += search.examined;
+        *findings = search.findings;
         // A sleeping class must hear of every account that was short, also on its way to a start.
-        self.backlog.wait_for(id, &search.short);
+        self.backlog.wait_for(id, &findings.short);
         let class = self.backlog.class_mut(id);
+        // Reservations are made anew in each pass, and nothing announces their end.
+        class.asleep = (class.asleep || found.is_none()) && findings.reserved_for.is_none();
         if let Some((environment, placement)) = found {
-            class.asleep &= !search.met_reservation;
             class.quota_blocked = false;
             self.start(job, environment, placement, now);
             return true;
         }
-        // Reservations are made anew in each pass, and nothing announces their end.
-        class.asleep = !search.met_reservation;
-        class.quota_blocked |= search.short.iter().any(|account| account.is_shared_quota());
+        if findings
+            .short
+            .iter()
+            .any(|account| account.is_shared_quota())
+        {
+            class.quota_blocked = true;
+            if let Some(stoppage) = Stoppage::find(&self.site, &self.floor, &class.needs) {
+                self.backlog.stop(id, stoppage);
+            }
+        }
         false
     }
 
@@ -155,7 +181,9 @@ impl Scheduler {
                     .filter(|debit| !debit.account.is_shared_quota()),
             );
             let nodes: Vec<NodeId> = running.run.grants.iter().map(|grant| grant.node).collect();
-            let found = Search::new(&self.site, &future, now).any(needs, Size::Least, Some(&nodes));
+            let mut search = Search::new(&self.site, &future, now);
+            let found = search.any(needs, Size::Least, Some(&nodes));
+            self.work += search.examined;
             if let Some((_, placement)) = found {
                 future.debit(&placement.debits, Time::NEVER);
                 self.floor

@@ -52,7 +52,7 @@ impl Scheduler {
                 ..PoolState::default()
             }));
         }
-        self.out.cluster = true;
+        self.out.cluster = self.cluster.pools != stored;
     }
 
     fn pool_of(&self, node: NodeId) -> Option<usize> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::floor::Rank;
-use super::{Account, Debit, Floor, Host, Instance, Need, Terms};
-use crate::{Allocation, NodeId, Site, SlotRange, Time};
+use super::{Account, Debit, Floor, Host, Index, Instance, Need, Terms};
+use crate::{Allocation, JobId, NodeId, Site, SlotRange, Time};
 
 /// Which of a need's sizes to look for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,14 +78,28 @@ impl Terms {
 /// Lower is better: unmet soft wishes, then the queue's order.
 type Preference = (usize, u32);
 
+/// Lower is better.
+type Merit = (Preference, Reverse<u32>);
+
+/// What searches for one class have learnt. It holds for as long as nothing is freed.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    /// The shared accounts that stood in the way. A failed search may succeed once one frees.
+    pub short: Vec<Account>,
+    /// The first job whose reservation stood in the way.
+    pub reserved_for: Option<JobId>,
+    /// By parallel environment, the most slots that any host can give, and that one host can.
+    ceilings: FxHashMap<Option<Index>, u32>,
+    bounds: FxHashMap<(Option<Index>, NodeId), u32>,
+}
+
 pub(crate) struct Search<'a> {
     site: &'a Site,
     floor: &'a Floor,
     now: Time,
-    /// The shared accounts that stood in the way. A failed search may succeed once one frees.
-    pub short: Vec<Account>,
-    /// Whether a reservation stood in the way.
-    pub met_reservation: bool,
+    pub findings: Findings,
+    /// How many queue instances it has worked terms out for.
+    pub examined: u64,
     /// What the shares chosen so far take from shared accounts.
     taken: FxHashMap<Account, i64>,
 }
@@ -96,8 +110,8 @@ impl<'a> Search<'a> {
             site,
             floor,
             now,
-            short: Vec::new(),
-            met_reservation: false,
+            findings: Findings::default(),
+            examined: 0,
             taken: FxHashMap::default(),
         }
     }
@@ -137,57 +151,76 @@ impl<'a> Search<'a> {
         hosts: impl Iterator<Item = (Rank, i64)>,
     ) -> Option<Share> {
         let ideal: Preference = (0, self.first_order());
+        let environment = need.environment.as_ref().map(|each| each.index);
+        let ceiling = self
+            .findings
+            .ceilings
+            .get(&environment)
+            .copied()
+            .unwrap_or(sizes.most);
         let least_memory = need.memory(sizes.least);
-        let mut best: Option<((Preference, Reverse<u32>), Share)> = None;
+        let mut best: Option<(Merit, Share)> = None;
+        // The slots of the best so far, once only more slots could better it.
+        let mut to_beat = 0;
         let mut terms = Terms::default();
         for (rank, free_memory) in hosts {
-            let to_beat = match &best {
-                Some(((preference, _), share)) if *preference == ideal => share.slots,
-                _ => 0,
-            };
-            if to_beat == sizes.most {
-                break;
-            }
-            if rank.free_slots < sizes.least.max(to_beat + 1) || free_memory < least_memory {
+            let enough = sizes.least.max(to_beat + 1);
+            let key = (environment, rank.node);
+            if rank.free_slots < enough
+                || free_memory < least_memory
+                || self
+                    .findings
+                    .bounds
+                    .get(&key)
+                    .is_some_and(|bound| *bound < enough)
+            {
                 continue;
             }
             let host = self.floor.host(rank.node)?;
+            let mut bound = 0;
             for (index, instance) in host.instances.iter().enumerate() {
                 if !self.takes(need, host, instance, &mut terms)
                     || !instance.is_among(host, &need.request.first_queues)
                 {
                     continue;
                 }
-                let room = self.room(&terms, 0, true, sizes.least);
-                let Some(slots) = sizes.at_most(room) else {
+                let Some(slots) = sizes.at_most(self.room(&terms, 0, true, sizes.least)) else {
                     continue;
                 };
-                let merit = (self.preference(need, host, instance), Reverse(slots));
-                if best.as_ref().is_none_or(|(best, _)| merit < *best) {
-                    let terms = std::mem::take(&mut terms);
-                    best = Some((
-                        merit,
-                        Share {
-                            host: host.clone(),
-                            instance: index,
-                            slots,
-                            terms,
-                        },
-                    ));
+                bound = bound.max(slots);
+                let preference = self.preference(need, host, instance);
+                if best
+                    .as_ref()
+                    .is_none_or(|(best, _)| (preference, Reverse(slots)) < *best)
+                {
+                    let share = Share {
+                        host: host.clone(),
+                        instance: index,
+                        slots,
+                        terms: std::mem::take(&mut terms),
+                    };
+                    if preference == ideal && slots == ceiling {
+                        return Some(share);
+                    }
+                    best = Some(((preference, Reverse(slots)), share));
+                    to_beat = if preference == ideal { slots } else { 0 };
                 }
-                if merit == (ideal, Reverse(rank.free_slots.min(sizes.most))) {
+                if to_beat == rank.free_slots {
                     break;
                 }
             }
+            self.findings.bounds.insert(key, bound);
+        }
+        if to_beat > 0 {
+            self.findings.ceilings.insert(environment, to_beat);
         }
         best.map(|(_, share)| share)
     }
 
     fn across_hosts(&mut self, need: &Need, sizes: &Sizes) -> Option<Vec<Share>> {
         let free: u64 = self
-            .floor
-            .roomy()
-            .map(|(rank, _)| u64::from(rank.free_slots))
+            .with_room(need, sizes.step)
+            .map(|rank| u64::from(rank.free_slots))
             .sum();
         if free < sizes.least.into() {
             return None;
@@ -206,16 +239,22 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// The hosts with the slots and the memory for the smallest share.
+    fn with_room(&self, need: &Need, slots: u32) -> impl Iterator<Item = Rank> + use<'a> {
+        let memory = need.memory(slots);
+        let roomy = self
+            .floor
+            .roomy()
+            .filter(move |(rank, free)| rank.free_slots >= slots && *free >= memory);
+        roomy.map(|(rank, _)| rank)
+    }
+
     /// The best instance of each host that has room, led by one on which the task itself can run.
     fn candidates(&mut self, need: &Need, step: u32) -> Option<Vec<Share>> {
         let mut others = Vec::new();
         let mut first: Option<(Preference, Share)> = None;
         let mut terms = Terms::default();
-        for (rank, _) in self
-            .floor
-            .roomy()
-            .filter(|(rank, _)| rank.free_slots >= step)
-        {
+        for rank in self.with_room(need, step) {
             let host = self.floor.host(rank.node)?;
             let mut best: Option<(Preference, Share)> = None;
             for (index, instance) in host.instances.iter().enumerate() {
@@ -298,7 +337,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn takes(&self, need: &Need, host: &Host, instance: &Instance, terms: &mut Terms) -> bool {
+    fn takes(&mut self, need: &Need, host: &Host, instance: &Instance, terms: &mut Terms) -> bool {
+        self.examined += 1;
         !instance.disabled && terms.set(self.site, need, host, instance).is_ok()
     }
 
@@ -331,9 +371,9 @@ impl<'a> Search<'a> {
             let slots = charge.slots_within(available.saturating_sub(by_others), first);
             // Across hosts any amount may fall short, but an account matters only once it binds.
             if slots < enough && (enough < u32::MAX || slots <= room) {
-                self.met_reservation |= reserved_for.is_some();
-                if charge.account.is_shared() && !self.short.contains(&charge.account) {
-                    self.short.push(charge.account);
+                self.findings.reserved_for = self.findings.reserved_for.or(reserved_for);
+                if charge.account.is_shared() && !self.findings.short.contains(&charge.account) {
+                    self.findings.short.push(charge.account);
                 }
             }
             room = room.min(slots);

@@ -187,6 +187,10 @@ impl Floor {
         self.open.get(&node).map(|open| &open.host)
     }
 
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.open.values().map(|open| &*open.host)
+    }
+
     pub fn is_full(&self) -> bool {
         self.roomy.is_empty()
     }

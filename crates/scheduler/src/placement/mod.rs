@@ -9,12 +9,14 @@ mod allocate;
 mod floor;
 mod host;
 mod need;
+mod stoppage;
 mod terms;
 
-pub(crate) use allocate::{Placement, Search, Size};
+pub(crate) use allocate::{Findings, Placement, Search, Size};
 pub(crate) use floor::{Account, Charge, Debit, Floor, Subject};
 pub(crate) use host::{Host, Instance};
 pub(crate) use need::Need;
+pub(crate) use stoppage::Stoppage;
 pub(crate) use terms::{Mismatch, Terms};
 
 /// A position in one of the site's lists. It holds until the site changes.

@@ -16,21 +16,6 @@ fn a_name_means_the_owners_earlier_jobs() {
 }
 
 #[test]
-fn deleting_all_at_once_starts_no_successor() {
-    let mut sim = Sim::with_nodes(1, 8);
-    for index in 0..5000 {
-        sim.submit(job().named(&format!("A{index}")).held());
-        sim.submit(job().named(&format!("B{index}")).after("A*"));
-    }
-    let effects = sim
-        .scheduler
-        .act(&Selection::default(), &DELETE, &user("ada"), sim.now);
-    sim.step();
-    assert_eq!((effects.len(), sim.scheduler.jobs().count()), (10_000, 0));
-    assert_eq!(sim.scheduler.last_ids().run, RunId(0));
-}
-
-#[test]
 fn renaming_a_job_frees_nobody() {
     let mut sim = Sim::with_nodes(1, 8);
     let first = sim.submit(job().named("map").held());

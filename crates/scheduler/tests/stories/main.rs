@@ -3,8 +3,10 @@
 mod cluster;
 mod demand;
 mod dependencies;
+mod failures;
 mod losses;
 mod placement;
 mod properties;
 mod reasons;
+mod scenarios;
 mod turns;

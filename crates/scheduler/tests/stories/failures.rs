@@ -1,0 +1,87 @@
+//! Outcomes and counts of work. `cargo bench` has the times and the memory.
+
+use clusterctl_scheduler::*;
+
+use crate::cluster::*;
+use crate::scenarios::*;
+
+fn work_of(sim: &mut Sim, what: impl FnOnce(&mut Sim)) -> u64 {
+    let before = sim.scheduler.work();
+    what(sim);
+    sim.scheduler.work() - before
+}
+
+#[test]
+fn a_slot_range_costs_what_a_fixed_size_does_and_gets_the_most_that_fits() {
+    for reserve in [false, true] {
+        let [mut fixed, mut range] = [(); 2].map(|()| six_hundred_nodes());
+        let fixed_work = work_of(&mut fixed, |sim| three_arrays(sim, 2, reserve));
+        let range_work = work_of(&mut range, |sim| three_arrays(sim, 16, reserve));
+        // To know the most that fits takes at most one look at each instance, for all the tasks.
+        assert!(
+            range_work <= fixed_work + 3 * 600,
+            "{range_work} against {fixed_work}"
+        );
+        let sizes: Vec<u32> = range.scheduler.runs().map(Run::slots).collect();
+        assert_eq!(sizes, [[12; 100], [8; 100], [4; 100]].concat());
+    }
+}
+
+#[test]
+fn deleting_jobs_that_wait_on_a_wildcard_is_linear_and_starts_none() {
+    for (pairs, alternate) in [(1000, true), (10_000, false)] {
+        let mut sim = wildcard_queue(pairs, alternate);
+        act_on_all(&mut sim, &DELETE);
+        assert_eq!(sim.scheduler.jobs().count(), 8 * pairs as usize);
+        assert_eq!(sim.scheduler.last_ids().run, RunId(0));
+        assert!(
+            sim.scheduler.work() <= 2 * u64::from(pairs),
+            "{}",
+            sim.scheduler.work()
+        );
+    }
+}
+
+#[test]
+fn letting_them_finish_is_linear_too_and_keeps_the_order() {
+    let mut sim = wildcard_queue(1000, false);
+    act_on_all(&mut sim, &Action::Release(HOLD));
+    while let Some(run) = { sim.scheduler.runs().next().cloned() } {
+        let name = &sim.scheduler.job(run.job).unwrap().spec.name;
+        assert_eq!(name.starts_with('A'), sim.records.len() < 1000);
+        sim.end(&run, Outcome::Exited(0));
+    }
+    assert_eq!(sim.records.len(), 2000);
+    assert!(sim.scheduler.work() <= 8 * 1000, "{}", sim.scheduler.work());
+}
+
+#[test]
+fn jobs_behind_a_quota_cost_nothing_and_every_placement_is_within_the_nodes_memory() {
+    let turnover = |blocked| {
+        let mut sim = behind_a_quota(blocked);
+        let stream = sim.submit(job().tasks(100_000).in_queue("all.q"));
+        sim.submit(
+            job()
+                .tasks(50)
+                .in_queue("all.q")
+                .slots("fill", 20, 40)
+                .needs("h_vmem", 40 * G),
+        );
+        let work = work_of(&mut sim, |sim| (0..100).for_each(|_| sim.finish(stream)));
+        for row in sim
+            .scheduler
+            .node_rows()
+            .into_iter()
+            .filter(|row| row.node.runs_jobs)
+        {
+            assert_eq!(
+                (row.memory_reserved, row.tasks),
+                (96 * G as u64, 12),
+                "{}",
+                row.node.name
+            );
+        }
+        work
+    };
+    assert_eq!(turnover(10_000), turnover(0));
+}
