@@ -55,9 +55,13 @@ fn tasks_are_released_copied_and_deleted_by_range() {
     assert!(
         lab.sh("qdel 1.1-9:2")
             .ok()
-            .contains("has deleted job-array task 1.9\n")
+            .contains("has deleted job-array tasks 1-9:2 of job 1\n")
     );
-    assert!(lab.sh("qdel 1 -t 6-8").ok().contains("1.8\n"));
+    assert!(
+        lab.sh("qdel 1 -t 6-8")
+            .ok()
+            .contains("tasks 6-8:2 of job 1\n")
+    );
     assert_eq!(
         lab.sh("qrls 1.4").ok(),
         "modified hold of job-array task 1.4\n"

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use protocol::command::WhoAmI;
-use scheduler::{Action, Effect, JobRef, Selection, Target};
+use scheduler::{Action, Effect, JobRef, Selection, Target, TaskRange};
 
 use super::{CHOICE_HELP, Subject, act, choose, denied, not_found, require_choice};
 use crate::Result;
@@ -33,7 +33,7 @@ pub fn qdel(session: &mut Session, arguments: &[String]) -> Result<u8> {
         let out = &mut session.out;
         let failure = match &effect {
             Effect::Done { job, tasks } => {
-                for subject in Subject::of_ranges(*job, tasks) {
+                for subject in Subject::of_ranges(*job, &join_strides(tasks)) {
                     writeln!(out, "{user} has deleted {subject}")?;
                 }
                 continue;
@@ -62,4 +62,18 @@ pub fn qdel(session: &mut Session, arguments: &[String]) -> Result<u8> {
         status = 1;
     }
     Ok(status)
+}
+
+/// Makes `1-5:2` again of the single tasks 1, 3 and 5.
+fn join_strides(ranges: &[TaskRange]) -> Vec<TaskRange> {
+    let mut joined: Vec<TaskRange> = Vec::new();
+    for &next in ranges {
+        match joined.last_mut().filter(|_| next.count() == 1) {
+            Some(range) if range.count() == 1 || next.first - range.last == range.step => {
+                (range.step, range.last) = (next.first - range.last, next.first);
+            }
+            _ => joined.push(next),
+        }
+    }
+    joined
 }

@@ -40,7 +40,11 @@ pub fn run(session: &mut Session, arguments: &[String]) -> Result<u8> {
         .warning
         .filter(|_| draft.validation == Some(Validation::Warn))
     {
-        draft.warnings.push(format!("no suitable queues: {why}"));
+        draft.warnings.push(why);
+        if !draft.terse {
+            // The reason stays off standard output, where tools take the first number for the id.
+            writeln!(session.out, "warning: no suitable queues")?;
+        }
         draft.print_warnings(session);
     }
     if draft.terse {

@@ -1,5 +1,8 @@
 //! What a run of options adds up to.
 
+use std::collections::HashSet;
+use std::hash::Hash;
+
 use scheduler::{
     Blob, Change, Holds, JobRef, Mail, OptionChange, Parallel, QueuePattern, TaskRange,
 };
@@ -38,17 +41,21 @@ pub struct Draft {
     pub(super) hard: Wanted,
     pub(super) soft: Wanted,
     is_soft: bool,
-    first_queues: Vec<QueuePattern>,
-    after: Vec<JobRef>,
-    after_tasks: Vec<JobRef>,
+    first_queues: List<QueuePattern>,
+    after: List<JobRef>,
+    after_tasks: List<JobRef>,
+    mail_to: List<String>,
     mail: Mail,
 }
+
+/// `None` until its option is given.
+type List<T> = Option<Vec<T>>;
 
 #[derive(Debug, Default)]
 pub(super) struct Wanted {
     /// Each `-l`. They cannot be read without the site.
     pub lists: Vec<Given>,
-    queues: Vec<QueuePattern>,
+    queues: List<QueuePattern>,
 }
 
 /// The argument of `-w`.
@@ -78,6 +85,20 @@ impl Draft {
         for given in options {
             self.apply(given).map_err(|problem| given.locate(problem))?;
         }
+        // A list becomes a change only now, as a pipeline may add to it thousands of times.
+        let mail_to = |to| Change::Option(OptionChange::MailTo(to));
+        self.changes.extend(
+            [
+                distinct(&self.hard.queues).map(Change::HardQueues),
+                distinct(&self.soft.queues).map(Change::SoftQueues),
+                distinct(&self.first_queues).map(Change::FirstQueues),
+                distinct(&self.after).map(Change::After),
+                distinct(&self.after_tasks).map(Change::AfterTasks),
+                distinct(&self.mail_to).map(mail_to),
+            ]
+            .into_iter()
+            .flatten(),
+        );
         Ok(())
     }
 
@@ -109,6 +130,20 @@ impl Draft {
             "-soft" => self.is_soft = true,
             "-l" if self.is_soft => self.soft.lists.push(given.clone()),
             "-l" => self.hard.lists.push(given.clone()),
+            "-q" if self.is_soft => grow(&mut self.soft.queues, values::parse_queues(value)?),
+            "-q" => grow(&mut self.hard.queues, values::parse_queues(value)?),
+            "-masterq" => grow(&mut self.first_queues, values::parse_queues(value)?),
+            // The earlier qsub has probably failed. For qalter, it is how a dependency is lifted.
+            "-hold_jid" | "-hold_jid_ad"
+                if value.trim().is_empty() && self.tool != Tool::Qalter =>
+            {
+                return Err(format!(
+                    "{name} names no job; leave it out to wait for none"
+                ));
+            }
+            "-hold_jid" => grow(&mut self.after, predecessors(value)?),
+            "-hold_jid_ad" => grow(&mut self.after_tasks, predecessors(value)?),
+            "-M" => grow(&mut self.mail_to, items(value).map(String::from)),
             "-ac" | "-sc" | "-dc" => self.change_context(name, value)?,
             "-ar" => return missing("advance reservations; -R y reserves for one job"),
             "-ckpt" => return missing("checkpointing environments; -r y reruns a lost job"),
@@ -147,15 +182,6 @@ impl Draft {
                     format!("{why}; -pe takes a name and then the slots, as in -pe smp 4")
                 })?,
             })),
-            "-q" if self.is_soft => {
-                Change::SoftQueues(grow(&mut self.soft.queues, values::parse_queues(value)?))
-            }
-            "-q" => Change::HardQueues(grow(&mut self.hard.queues, values::parse_queues(value)?)),
-            "-masterq" => {
-                Change::FirstQueues(grow(&mut self.first_queues, values::parse_queues(value)?))
-            }
-            "-hold_jid" => Change::After(grow(&mut self.after, predecessors(value)?)),
-            "-hold_jid_ad" => Change::AfterTasks(grow(&mut self.after_tasks, predecessors(value)?)),
             _ => Change::Option(self.option_change_for(name, value)?),
         })
     }
@@ -178,7 +204,6 @@ impl Draft {
             "-r" => OptionChange::Rerun(flag()?),
             "-notify" => OptionChange::Notify(true),
             "-A" if !value.contains(char::is_control) => OptionChange::Account(value.to_owned()),
-            "-M" => OptionChange::MailTo(grow(&mut self.mail.to, items(value).map(String::from))),
             "-m" => OptionChange::MailOccasions(self.add_mail_occasions(value)?),
             _ => return Err(format!("{name} does not take {value:?}")),
         })
@@ -272,14 +297,14 @@ pub(super) fn one_word(name: &str) -> String {
     )
 }
 
-/// Adds what is new to `list`, and returns a copy of the whole.
-fn grow<T: Clone + Eq + std::hash::Hash>(
-    list: &mut Vec<T>,
-    more: impl IntoIterator<Item = T>,
-) -> Vec<T> {
-    let mut seen: std::collections::HashSet<T> = list.iter().cloned().collect();
-    list.extend(more.into_iter().filter(|item| seen.insert(item.clone())));
-    list.clone()
+fn grow<T>(list: &mut List<T>, more: impl IntoIterator<Item = T>) {
+    list.get_or_insert_default().extend(more);
+}
+
+fn distinct<T: Clone + Eq + Hash>(list: &List<T>) -> List<T> {
+    let mut seen = HashSet::new();
+    let firsts = list.as_ref()?.iter().filter(|&item| seen.insert(item));
+    Some(firsts.cloned().collect())
 }
 
 fn parse_validation(letter: &str) -> Result<Validation, String> {

@@ -221,7 +221,10 @@ fn invalid_option(tool: Tool, word: &str) -> String {
     let own = OPTIONS.iter().filter(|syntax| tool.takes(syntax));
     let names = own.map(|&(name, ..)| name);
     let one_dash = format!("-{}", word.trim_start_matches('-'));
-    let glued = names.clone().filter(|name| word.starts_with(name));
+    let is_value = |rest: &str| !rest.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+    let glued = names
+        .clone()
+        .filter(|name| word.strip_prefix(name).is_some_and(is_value));
     let advice = if let Some(stray) = describe_stray(word) {
         stray
     } else if is_option(word) {

@@ -95,6 +95,7 @@ fn a_bad_directive_is_quoted_with_its_cause() {
         ("#$ -N 'open", "not closed"),
         ("#$ -N -cwd", "must have argument"),
         ("#$ -pe smp", "range"),
+        ("#$ -hold_jid ''", "names no job"),
         ("#$ -m me@example.org", "-M"),
         ("#$ -ckpt blcr", "not supported"),
     ] {
