@@ -199,6 +199,8 @@ impl Watch {
             self.quiet_since = Instant::now();
             self.show_output(run.job, run.task, &run.grants[0].host, false);
         }
+        self.specs
+            .retain(|id, _| jobs.binary_search_by_key(id, |job| job.id).is_ok());
         if !jobs.is_empty() {
             self.check_for_standstill(&jobs)?;
         }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use protocol::fleet::Fleet;
-use scheduler::{Cause, Fate, JobId, JobRow, Limit, Outcome, Phase, Record, Time, WaitState};
+use scheduler::{
+    Cause, Fate, JobId, JobRow, Limit, NodeRow, Outcome, Phase, Record, Time, WaitState,
+};
 
 use crate::process::status_for_signal;
 
@@ -16,26 +18,22 @@ pub fn needs_a_person(jobs: &[JobRow]) -> bool {
         .all(|job| job.running.is_empty() && job.waiting.iter().all(|(state, _)| is_blocked(state)))
 }
 
-/// Why no node will come, if a pool has given up and no worker is there or on its way.
+/// Why no more nodes will come, if a pool has given up and none is on its way.
 pub fn lack_of_nodes(fleet: &Fleet) -> Option<String> {
-    let has_workers = fleet
-        .nodes
-        .iter()
-        .any(|row| row.node.pool.is_some() && row.node.phase != Phase::Leaving);
-    fleet
-        .pools
-        .iter()
-        .filter(|_| !has_workers)
-        .find_map(|pool| {
-            let pause = pool
-                .pause
-                .as_ref()
-                .filter(|pause| pause.until == Time::NEVER)?;
-            Some(format!(
-                "pool {} is paused: {}",
-                pool.configured.name, pause.reason
-            ))
-        })
+    let is_coming = |row: &NodeRow| matches!(row.node.phase, Phase::Requested | Phase::Booting);
+    if fleet.nodes.iter().any(is_coming) {
+        return None;
+    }
+    fleet.pools.iter().find_map(|pool| {
+        let pause = pool
+            .pause
+            .as_ref()
+            .filter(|pause| pause.until == Time::NEVER)?;
+        Some(format!(
+            "pool {} is paused: {}",
+            pool.configured.name, pause.reason
+        ))
+    })
 }
 
 /// The ends of the script's own job, and of any that it submitted.
