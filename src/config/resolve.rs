@@ -66,7 +66,7 @@ impl Draft {
         let template = Template {
             name: name.to_owned(),
             provider: if reader.is_ec2 {
-                Provider::Ec2(ec2)
+                Provider::Ec2(Box::new(ec2))
             } else {
                 Provider::Local
             },

@@ -26,7 +26,7 @@ pub struct Template {
 #[serde(tag = "name", rename_all = "snake_case")]
 pub enum Provider {
     Local,
-    Ec2(Ec2),
+    Ec2(Box<Ec2>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
