@@ -19,7 +19,7 @@ use crate::plugins::Hook;
 use crate::progress::{Progress, count};
 
 /// A master that does not answer must not hold up the end of its bill.
-const QUESTION_DEADLINE: Duration = Duration::from_secs(8);
+const QUESTION_DEADLINE: Duration = Duration::from_secs(20);
 const HOOKS_DEADLINE: Duration = Duration::from_secs(180);
 
 /// A cluster that is about to be terminated.

@@ -71,6 +71,9 @@ fn agent_of_master(folder: &Path) -> Result<()> {
 fn agent_of_worker(folder: &Path) -> Result<()> {
     let settings: agent::Settings = load(&folder.join(settings::AGENT_FILE))?;
     let on_ec2 = is_on_ec2(&settings);
+    if !on_ec2 && let Err(error) = cloud::local::take_host_name(&settings.node, folder) {
+        tracing::info!("jobs will see this computer's host name, not the node's: {error}");
+    }
     run_agent(settings)?;
     // The master has no more use for this node, or is gone. Either way the bill should end.
     if on_ec2 { power_off() } else { Ok(()) }

@@ -64,6 +64,24 @@ fn exec_passes_on_arguments_streams_status_folder_and_environment() {
 }
 
 #[test]
+fn a_job_sees_its_nodes_name_where_namespaces_are_allowed_and_the_computer_keeps_its_own() {
+    let own = nix::unistd::gethostname().unwrap().into_string().unwrap();
+    let mut probe = std::process::Command::new("unshare");
+    let probe = probe.args(["--uts", "--mount", "true"]).output();
+    let allowed = probe.is_ok_and(|probe| probe.status.success());
+    let lab = Sandbox::with_pool("{count: 1}");
+    lab.sh("echo 'uname -n; getent hosts node001' | qsub -sync y -cwd -o seen || true")
+        .ok();
+    let seen = lab.read("seen");
+    assert_eq!(
+        seen.lines().next(),
+        Some(if allowed { "node001" } else { &own })
+    );
+    assert!(!allowed || seen.contains("127.0.0.1"), "{seen}");
+    assert_eq!(lab.sh("uname -n").ok().trim(), own);
+}
+
+#[test]
 fn stop_keeps_the_queue_and_history_and_start_resumes_them() {
     let lab = Sandbox::with_pool("{count: 1}");
     lab.sh("qsub -sync y -N early -b y true; qsub -h -N later -cwd -b y touch ran")

@@ -4,6 +4,7 @@
 //! Every process of an instance descends from its supervisor and carries its id in
 //! [`INSTANCE_VARIABLE`], so that ending the instance finds them all.
 
+mod host_name;
 mod processes;
 mod supervisor;
 
@@ -17,6 +18,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use host_name::take_host_name;
 pub use supervisor::{Service, supervise};
 
 use crate::{Error, Instance, Launch, Provider, Result, Role, State};
