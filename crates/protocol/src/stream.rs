@@ -10,7 +10,7 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::marker::PhantomData;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use scheduler::Blob;
@@ -192,8 +192,11 @@ impl<Out: Serialize> Line<Out> {
         let connection = lock(&self.ledger).replace_connection(Some(closer));
         std::thread::scope(|scope| {
             // Both sides may have much to repeat, so each must read while it does.
-            let repeat = move || self.repeat(writer, connection);
+            let (ready, wait) = mpsc::channel();
+            let repeat = move || self.repeat(writer, connection, ready);
             std::thread::Builder::new().spawn_scoped(scope, repeat)?;
+            // Or an answer to the first frame could find no connection to go on.
+            let _ = wait.recv();
             let mut reader = BufReader::new(&stream);
             while let Ok(frame) = frame::read_blocking(&mut reader, FRAME_LIMIT) {
                 let mut ledger = lock(&self.ledger);
@@ -217,8 +220,9 @@ impl<Out: Serialize> Line<Out> {
         })
     }
 
-    fn repeat(&self, stream: UnixStream, connection: u64) {
+    fn repeat(&self, stream: UnixStream, connection: u64, ready: mpsc::Sender<()>) {
         let mut writer = lock(&self.writer);
+        drop(ready);
         let ledger = lock(&self.ledger);
         if ledger.connections != connection {
             return;
@@ -289,7 +293,7 @@ fn write(writer: &mut Option<UnixStream>, bytes: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, mpsc};
+    use std::sync::Arc;
     use std::thread;
 
     use super::*;
@@ -331,6 +335,18 @@ mod tests {
         }
         sending.join().unwrap();
         assert!(arrived.try_recv().is_err());
+    }
+
+    #[test]
+    fn an_answer_to_the_first_frame_is_never_dropped() {
+        for _ in 0..200 {
+            let (near, mut far) = UnixStream::pair().unwrap();
+            far.write_all(&Control::Present.frame()).unwrap();
+            far.shutdown(Shutdown::Write).unwrap();
+            let (line, mut answered) = (Line::<u32>::default(), false);
+            let _ = line.serve::<u32>(near, |_| answered = line.control(Control::Begin));
+            assert!(answered);
+        }
     }
 
     #[test]
