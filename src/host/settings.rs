@@ -120,6 +120,7 @@ pub fn agent(
         master_address_file: layout.address_file(),
         socket: layout.socket.clone(),
         relay: on_ec2 && pool.is_some(),
+        shares_machine: !on_ec2,
         commands: layout.bin.clone(),
         sge_root: layout.sge_root.clone(),
         slots: pool.map_or(spec.template.master_slots(), |pool| pool.slots),

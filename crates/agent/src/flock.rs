@@ -40,7 +40,6 @@ pub struct Flock {
     idle: Vec<u32>,
     /// Which shepherd holds each report.
     holders: HashMap<RunId, u32>,
-    last_number: u32,
 }
 
 impl Flock {
@@ -58,13 +57,11 @@ impl Flock {
             members: BTreeMap::new(),
             idle: Vec::new(),
             holders: HashMap::new(),
-            last_number: 0,
         }
     }
 
     /// Connects to a shepherd. It gets work only after [`Flock::settle`].
     pub fn adopt(&mut self, number: u32) -> io::Result<()> {
-        self.last_number = self.last_number.max(number);
         let opening = Opening::Control(self.premises.clone().into());
         let stream = connection::adopt(shepherd::open(&self.state.socket(number), &opening)?)?;
         let (orders, outgoing) = mpsc::unbounded_channel();
@@ -120,7 +117,12 @@ impl Flock {
         let member = self.members.get_mut(&number)?;
         member.idle_since = machine::uptime();
         self.idle.extend(available.then_some(number));
-        member.duty.take()
+        let duty = member.duty.take()?;
+        if duty.step.is_some() && !member.guests.contains(&duty.run) {
+            // The run ended while its step was still using the temporary folder.
+            member.tell(ToShepherd::Kill(duty.run));
+        }
+        Some(duty)
     }
 
     pub fn note_report(&mut self, number: u32, run: RunId) {
@@ -143,7 +145,8 @@ impl Flock {
         let ends = matches!(order(run), ToShepherd::Kill(_));
         for member in self.members.values_mut() {
             let is_on_it = member.duty.is_some_and(|duty| duty.run == run);
-            if is_on_it || ends && member.guests.remove(&run) {
+            let was_host = ends && member.guests.remove(&run);
+            if is_on_it || was_host {
                 member.tell(order(run));
             }
         }
@@ -188,6 +191,7 @@ impl Flock {
     /// Clears up after a shepherd that has ended, and returns what it was doing.
     pub fn bury(&mut self, number: u32) -> io::Result<Option<Duty>> {
         self.idle.retain(|&idle| idle != number);
+        self.holders.retain(|_, holder| *holder != number);
         let duty = self.members.remove(&number).and_then(|member| member.duty);
         let socket = self.state.socket(number);
         if socket.exists() {
@@ -204,8 +208,11 @@ impl Flock {
 
     /// The socket is made here, so it is there before any task is and takes a connection at once.
     fn recruit(&mut self) -> io::Result<u32> {
-        self.last_number += 1;
-        let number = self.last_number;
+        // Numbers name folders, so they are used again.
+        let mut number = 1;
+        while self.members.contains_key(&number) {
+            number += 1;
+        }
         let socket = self.state.socket(number);
         let listener = OwnedFd::from(socket::listen(&socket)?);
         // Through `/proc` it is this very program, even if an upgrade has replaced the file.
@@ -221,10 +228,11 @@ impl Flock {
         Ok(number)
     }
 
-    /// The shepherd that has this in hand.
-    pub fn holder(&self, duty: Duty) -> Option<u32> {
-        let mut members = self.members.iter();
-        members.find_map(|(&number, member)| (member.duty == Some(duty)).then_some(number))
+    /// The shepherd that has this task or step in hand.
+    pub fn holder(&self, run: RunId, step: Option<u64>) -> Option<(u32, Duty)> {
+        let members = self.members.iter();
+        let mut busy = members.filter_map(|(&number, member)| Some((number, member.duty?)));
+        busy.find(|(_, duty)| (duty.run, duty.step) == (run, step))
     }
 }
 

@@ -47,6 +47,12 @@ pub fn wall_clock() -> Time {
     SystemTime::now().into()
 }
 
+/// Whether it has no network but loopback, which the table of routes leaves out.
+pub fn is_offline() -> bool {
+    let routes = fs::read_to_string("/proc/net/route");
+    routes.is_ok_and(|routes| routes.lines().count() <= 1)
+}
+
 pub fn boot_id() -> String {
     let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
     id.unwrap_or_default().trim().into()

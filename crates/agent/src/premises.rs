@@ -42,12 +42,18 @@ pub fn prepare(settings: &Settings, state: &State) -> anyhow::Result<Premises> {
         saved.with_context(|| format!("cannot write in {}", settings.state.display()))?;
     }
 
+    let mut defaults = own_variables(&INHERITED);
+    if settings.shares_machine && machine::is_offline() {
+        // Open MPI shuns loopback unless told, and would find no way from rank to rank.
+        defaults.insert("OMPI_MCA_btl_tcp_if_include".into(), "lo".into());
+    }
     let mut fixed = own_variables(&settings.passed_variables);
     let socket = settings.socket.clone();
     fixed.insert(protocol::socket::VARIABLE.into(), socket.into());
     Ok(Premises {
         cluster: settings.cluster.clone(),
         shape,
+        shares_machine: settings.shares_machine,
         label,
         root: settings.sge_root.clone(),
         commands: settings.commands.clone(),
@@ -56,7 +62,7 @@ pub fn prepare(settings: &Settings, state: &State) -> anyhow::Result<Premises> {
         memory,
         processes,
         lease: settings.lease,
-        defaults: own_variables(&INHERITED),
+        defaults,
         fixed,
     })
 }

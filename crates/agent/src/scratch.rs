@@ -107,6 +107,16 @@ pub fn release(scratch: &Path, label: &str) {
     }
 }
 
+/// Removes what is in the node's folder under a name that starts with `prefix`.
+pub fn remove_by_prefix(scratch: &Path, label: &str, prefix: &str) {
+    let folders = names(scratch, label).filter(|folder| is_ours(folder));
+    for entry in folders.flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(prefix) {
+            remove(&entry.path());
+        }
+    }
+}
+
 /// Follows no link. What cannot be removed stays, and shows as a fault if it fills the disk.
 pub fn remove(folder: &Path) {
     let removed = fs::remove_dir(folder).or_else(|_| fs::remove_dir_all(folder));

@@ -19,6 +19,8 @@ pub struct Settings {
     pub socket: PathBuf,
     /// Whether to listen on `socket` and pass commands on, as the master is on another machine.
     pub relay: bool,
+    /// Whether the cluster's nodes are all on this one machine.
+    pub shares_machine: bool,
     /// The folder of `q*` links, which goes first on jobs' `PATH`.
     pub commands: PathBuf,
     pub sge_root: PathBuf,

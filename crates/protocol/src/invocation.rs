@@ -20,6 +20,8 @@ pub type Environment = BTreeMap<OsString, OsString>;
 #[derive(Clone, Copy, Debug)]
 pub struct Surroundings<'a> {
     pub cluster: &'a str,
+    /// Whether the cluster's nodes are all on this one machine.
+    pub shares_machine: bool,
     pub architecture: &'a str,
     /// The folder that jobs know as `SGE_ROOT`.
     pub root: &'a Path,
@@ -45,7 +47,7 @@ pub struct Invocation {
     /// What the cluster sets, with nothing that the owner chose: for hooks that run as another user.
     pub trusted_environment: Environment,
     pub directory: PathBuf,
-    /// Made before the task and removed after it.
+    /// Made before the task and removed after it. Its name starts with `JOB.TASK.`.
     pub temporary: PathBuf,
     /// Written for the owner alone before the task, and removed after it.
     pub files: Vec<(PathBuf, Blob)>,

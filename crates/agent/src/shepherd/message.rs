@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use protocol::command::Step;
 use protocol::invocation::Environment;
-use scheduler::{Assignment, Report, RunId, Shape, Usage};
+use scheduler::{Assignment, JobId, Report, RunId, Shape, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
@@ -28,6 +28,7 @@ pub enum Opening {
 pub struct Premises {
     pub cluster: String,
     pub shape: Shape,
+    pub shares_machine: bool,
     pub label: String,
     pub root: PathBuf,
     pub commands: PathBuf,
@@ -63,6 +64,8 @@ impl Work {
     pub fn duty(&self) -> Duty {
         Duty {
             run: self.assignment.run.id,
+            job: self.assignment.run.job,
+            task: self.assignment.run.task,
             step: self.step.as_ref().map(|&(token, _)| token),
             has_stream: self.step.is_some() || self.assignment.run.request.interactive,
         }
@@ -73,6 +76,8 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Duty {
     pub run: RunId,
+    pub job: JobId,
+    pub task: u32,
     pub step: Option<u64>,
     pub has_stream: bool,
 }

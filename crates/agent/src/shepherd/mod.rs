@@ -77,7 +77,8 @@ pub fn shepherd(dialect: Dialect) -> anyhow::Result<()> {
         };
         shepherd.watch(|watch| watch.handle_close(machine::uptime()));
         commission.deliver(&ending.outcome);
-        let spent = !commission.pen.is_clean();
+        let killed = matches!(ending.outcome, Outcome::Killed { .. });
+        let spent = killed || !commission.pen.is_clean();
         let mut state = shepherd.state();
         state.pen_is_spent |= spent;
         state.finish(ending, true);
@@ -185,6 +186,7 @@ struct State {
     letters: Vec<Letter>,
     /// Temporary folders that steps have left, for later steps of the same run.
     guests: BTreeSet<(RunId, PathBuf)>,
+    /// Whether the cgroup may bear marks that would be held against the next task.
     pen_is_spent: bool,
 }
 

@@ -119,6 +119,7 @@ fn invoke(
     }
     let surroundings = Surroundings {
         cluster: &node.cluster,
+        shares_machine: node.shares_machine,
         architecture: &node.shape.architecture,
         root: &node.root,
         commands: &node.commands,
@@ -207,8 +208,8 @@ impl<'a> Task<'a> {
         self.shepherd
             .watch(|watch| watch.handle_close(machine::uptime()));
         if let Some(cause) = self.commission.pen.incident() {
-            self.shepherd.state().pen_is_spent = true;
             outcome = verdict::killed(cause);
+            self.shepherd.state().pen_is_spent = true;
         }
         let status = mail::exit_status(&outcome);
         for pair in hooks[..entered].iter().rev() {
@@ -221,6 +222,9 @@ impl<'a> Task<'a> {
             }
         }
         reap::sweep(|used| self.shepherd.count(used));
+        if !hooks.is_empty() && self.commission.pen.incident().is_some() {
+            self.shepherd.state().pen_is_spent = true;
+        }
         outcome
     }
 

@@ -145,6 +145,11 @@ fn describe(task: &Task, variables: &mut Environment) {
     set("SGE_CWD_PATH", &task.directory);
     set("TMP", &task.temporary);
     set("TMPDIR", &task.temporary);
+    if node.shares_machine && task.step.is_some() {
+        // Open MPI names shared memory by host name, so two nodes' ranks would crash each other.
+        set("OMPI_MCA_btl_vader_backing_directory", &task.temporary);
+        set("OMPI_MCA_btl_sm_backing_directory", &task.temporary);
+    }
     if let Some(streams) = task.streams() {
         set("SGE_STDIN_PATH", &streams.input);
     }

@@ -3,6 +3,11 @@
 # there, but what the job was submitted with wins over what a profile sets.
 
 unset BASH_ENV
+if shopt -q login_shell; then
+  # The script asked for a real login, which may have replaced PATH.
+  PATH=$SGE_BINARY_PATH:$PATH
+  return
+fi
 _job_variables=$(set -o posix && export -p)
 _job_directory=$PWD
 _job_options=${-//[^aeuvx]/}

@@ -71,6 +71,7 @@ fn job(script: &str, change: impl FnOnce(&mut Options)) -> Assignment {
 fn spell(assignment: &Assignment, step: Option<&Step>) -> Invocation {
     let node = Surroundings {
         cluster: "lab",
+        shares_machine: false,
         architecture: "lx-amd64",
         root: Path::new("/sge"),
         commands: Path::new("/q"),

@@ -1,15 +1,16 @@
 //! The agent's loop: events in, through the [`Link`], and its actions out. Nothing here blocks on a
 //! task's paths.
 
+mod health;
+mod work;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use protocol::node::{FromNode, Join, PULSE, Purpose, StreamId, ToNode};
-use protocol::stream::Greeting;
-use scheduler::{Order, Outcome, Report, RunId, Usage};
+use scheduler::{Order, Report, RunId, Usage};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::AbortHandle;
 
@@ -17,14 +18,11 @@ use crate::cgroup::Cgroup;
 use crate::connection::{self, Master};
 use crate::flock::Flock;
 use crate::link::{Action, Link};
-use crate::scratch::{self, Fault};
-use crate::shepherd::message::{Duty, FromShepherd, Opening, Premises, ToShepherd, Work};
+use crate::scratch::Fault;
+use crate::shepherd::message::{Duty, FromShepherd, Premises, ToShepherd, Work};
 use crate::state::State;
-use crate::streams::{self, Call, Errand, Streams};
-use crate::{Settings, hosts, machine, premises, relay, shepherd};
-
-/// How often a node with a fault is probed. One without is probed at each pulse.
-const PROBE: Duration = Duration::from_secs(1);
+use crate::streams::{Call, Errand, Streams};
+use crate::{Settings, hosts, machine, premises, relay};
 
 /// How long shepherds get to say what their tasks use.
 const MEASURING: Duration = Duration::from_millis(50);
@@ -34,7 +32,10 @@ pub enum Event {
     FromMaster(u64, Option<ToNode>),
     FromShepherd(u32, FromShepherd),
     ShepherdGone(u32),
+    /// What a task left without its shepherd has been removed, so it may run here again.
+    Cleared(Report),
     Probed(Option<Fault>),
+    ProbeStuck(Fault),
     Measured,
     Called(Box<Call>),
     /// A connection of a stream has ended, and `left` if the command closed it.
@@ -62,7 +63,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 struct Agent {
-    settings: Arc<Settings>,
+    settings: Settings,
     state: State,
     premises: Premises,
     master: Master,
@@ -75,8 +76,9 @@ struct Agent {
     connection: Option<(UnboundedSender<FromNode>, AbortHandle)>,
     /// The shepherds of an earlier agent's that have yet to say what they hold.
     unheard: BTreeSet<u32>,
-    /// The scratch folders that have been used, and the one that is at fault.
+    /// The scratch folders that have been used.
     scratches: BTreeSet<PathBuf>,
+    /// The one that is at fault.
     faulty: Option<PathBuf>,
     usage: BTreeMap<RunId, Usage>,
     /// `None` while a probe is under way.
@@ -104,7 +106,7 @@ impl Agent {
             flock: Flock::new(state.clone(), premises.clone(), arguments, events.clone()),
             streams: Streams::new(master.clone(), events.clone()),
             scratches: [settings.scratch.clone()].into(),
-            settings: settings.into(),
+            settings,
             state,
             premises,
             master,
@@ -169,16 +171,18 @@ impl Agent {
         for number in self.state.shepherds()? {
             self.unheard.insert(number);
             if self.flock.adopt(number).is_err() {
-                self.handle(Event::ShepherdGone(number))?;
+                self.mourn(number)?;
             }
         }
         while !self.unheard.is_empty() {
             match tokio::time::timeout(PULSE, self.inbox.recv()).await {
                 Ok(Some(event)) => self.handle(event)?,
-                _ => self
-                    .unheard
-                    .iter()
-                    .for_each(|&n| self.state.kill_orphans(n)),
+                // One that never answers must not keep the node out of the cluster.
+                _ => {
+                    for &number in &self.unheard {
+                        self.state.kill_orphans(number);
+                    }
+                }
             }
         }
         Ok(())
@@ -197,26 +201,10 @@ impl Agent {
                 }
             }
             Event::FromShepherd(number, message) => self.hear(number, message),
-            Event::ShepherdGone(number) => {
-                self.unheard.remove(&number);
-                let duty = self.flock.bury(number)?;
-                duty.inspect(|&duty| self.streams.forget(duty));
-                if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
-                    let reason = "the process that watched over it on the node was killed";
-                    self.end(bare_report(duty.run, Outcome::Lost(reason.into())));
-                }
-            }
-            Event::Probed(fault) => {
-                self.probe_at = Some(now + PULSE);
-                match (fault, self.flock.keep_one_ready()) {
-                    (Some(fault), _) => self.note_fault(fault),
-                    (None, Err(error)) => _ = self.note_cannot_start(&error),
-                    (None, Ok(())) => {
-                        self.faulty = None;
-                        self.link.handle_fault(None);
-                    }
-                }
-            }
+            Event::ShepherdGone(number) => self.mourn(number)?,
+            Event::Cleared(report) => self.end(report),
+            Event::Probed(fault) => self.take_probe(fault, now),
+            Event::ProbeStuck(fault) => self.note_fault(fault),
             Event::Called(call) => self.answer(*call),
             Event::Parted {
                 duty,
@@ -233,44 +221,6 @@ impl Agent {
             }),
         }
         Ok(())
-    }
-
-    fn hear(&mut self, number: u32, message: FromShepherd) {
-        match message {
-            FromShepherd::Holding {
-                duty,
-                reports,
-                guests,
-            } if self.unheard.remove(&number) => {
-                self.flock.settle(number, duty, guests);
-                duty.inspect(|&duty| self.streams.expect(duty, machine::uptime()));
-                if let Some(duty) = duty.filter(|duty| duty.step.is_none()) {
-                    self.link.handle_found(duty.run);
-                }
-                for report in reports {
-                    self.flock.note_report(number, report.run);
-                    self.link.handle_report(report);
-                }
-            }
-            FromShepherd::Holding { .. } => {}
-            FromShepherd::Done {
-                report,
-                fault,
-                available,
-            } => {
-                let duty = self.flock.release(number, available);
-                duty.inspect(|&duty| self.streams.forget(duty));
-                if let Some(fault) = fault {
-                    self.note_fault(fault);
-                }
-                if let Some(report) = report {
-                    self.flock.note_report(number, report.run);
-                    self.end(report);
-                }
-            }
-            FromShepherd::Usage(run, usage) => _ = self.usage.insert(run, usage),
-            FromShepherd::Mail(letter) => _ = tokio::spawn(letter.send()),
-        }
     }
 
     fn perform(&mut self, action: Action) -> anyhow::Result<()> {
@@ -350,99 +300,6 @@ impl Agent {
         }
     }
 
-    fn start(&mut self, work: Work) {
-        let duty = work.duty();
-        if let Some(scratch) = &work.assignment.scratch
-            && self.scratches.insert(scratch.into())
-            && let Some(mut footprint) = self.state.footprint()
-        {
-            footprint.scratch.insert(scratch.into());
-            // At worst an empty folder is left there.
-            let _ = self.state.save_footprint(&footprint);
-        }
-        match self.flock.start(work) {
-            Ok(()) => self.streams.expect(duty, machine::uptime()),
-            Err(error) => {
-                let reason = self.note_cannot_start(&error);
-                if duty.step.is_none() {
-                    self.end(bare_report(duty.run, Outcome::NeverBegan(reason)));
-                }
-            }
-        }
-    }
-
-    /// Joins a command to its work. A step starts here, unless its command has been here before.
-    fn answer(&mut self, call: Call) {
-        let Greeting { token, resumed } = call.greeting;
-        let duty = |run, step| Duty {
-            run,
-            step,
-            has_stream: true,
-        };
-        let duty = match call.errand {
-            Errand::Task(run) => duty(run, None),
-            Errand::Step(step) => {
-                let duty = duty(step.assignment.run.id, Some(token));
-                if !resumed && self.flock.holder(duty).is_none() {
-                    self.start(Work {
-                        assignment: step.assignment,
-                        step: Some((token, step.step)),
-                    });
-                }
-                duty
-            }
-        };
-        let Some(number) = self.flock.holder(duty) else {
-            // The master tells the command of a task what became of it.
-            if duty.step.is_some() {
-                tokio::spawn(streams::turn_away(call.stream));
-            }
-            return;
-        };
-        match shepherd::open(&self.state.socket(number), &Opening::Stream(duty)) {
-            Ok(shepherd) => self.streams.join(duty, call.stream, shepherd),
-            Err(error) => tracing::warn!("cannot reach a shepherd: {error}"),
-        }
-    }
-
-    fn hang_up(&mut self, duty: Duty) {
-        self.flock
-            .tell_busy(|other| other == duty, ToShepherd::HangUp);
-    }
-
-    fn end(&mut self, report: Report) {
-        self.flock.tell_run(report.run, ToShepherd::Kill);
-        self.link.handle_report(report);
-    }
-
-    fn note_cannot_start(&mut self, error: &std::io::Error) -> String {
-        let description = format!("the node cannot start processes: {error}");
-        self.note_fault(Fault {
-            scratch: self.settings.scratch.clone(),
-            description: description.clone(),
-        });
-        description
-    }
-
-    fn note_fault(&mut self, fault: Fault) {
-        if self.link.fault().is_none() {
-            tracing::warn!("the node takes no work for now: {}", fault.description);
-        }
-        let soon = machine::uptime() + PROBE;
-        self.probe_at = self.probe_at.map(|at| at.min(soon));
-        self.faulty = Some(fault.scratch);
-        self.link.handle_fault(Some(fault.description));
-    }
-
-    fn probe(&self) {
-        let scratch = self.faulty.as_ref().unwrap_or(&self.settings.scratch);
-        let (scratch, label) = (scratch.clone(), self.premises.label.clone());
-        let events = self.events.clone();
-        tokio::task::spawn_blocking(move || {
-            let _ = events.send(Event::Probed(scratch::probe(&scratch, &label)));
-        });
-    }
-
     /// Shepherds keep reports through any crash but the machine's. For that, those that wait on an
     /// absent master go to disk.
     fn save_reports(&mut self) {
@@ -452,17 +309,5 @@ impl Agent {
         if runs != self.saved_reports && self.state.save_reports(&reports).is_ok() {
             self.saved_reports = runs;
         }
-    }
-}
-
-/// For a run of which nothing was measured.
-fn bare_report(run: RunId, outcome: Outcome) -> Report {
-    let now = machine::wall_clock();
-    Report {
-        run,
-        started: now,
-        ended: now,
-        outcome,
-        usage: Usage::default(),
     }
 }
