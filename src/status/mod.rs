@@ -40,6 +40,8 @@ struct Node {
     memory_bytes: u64,
     memory_reserved_bytes: u64,
     tasks: u32,
+    /// How its tasks are held to their limits, once its agent has said.
+    confinement: Option<String>,
     note: String,
 }
 
@@ -184,6 +186,7 @@ impl Node {
             memory_bytes: node.shape.memory,
             memory_reserved_bytes: row.memory_reserved,
             tasks: row.tasks,
+            confinement: Some(row.confinement.clone()).filter(|kind| !kind.is_empty()),
             note: notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
         }
     }

@@ -1,5 +1,6 @@
 //! A report as people read it.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
@@ -49,6 +50,17 @@ impl Display for Report {
                 "NOTE",
             ];
             write!(f, "\n\n{}", table(header, self.nodes.iter().map(node_row)))?;
+        }
+        let workers = self.nodes.iter().filter(|node| node.slots > 0);
+        let kinds: BTreeSet<_> = workers
+            .filter_map(|node| node.confinement.as_deref())
+            .collect();
+        if !kinds.is_empty() {
+            write!(
+                f,
+                "\nConfinement of tasks: {}.",
+                Vec::from_iter(kinds).join("; ")
+            )?;
         }
         if let Some(queue) = &self.queue {
             write_queue(f, queue)?;
