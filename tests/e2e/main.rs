@@ -13,6 +13,7 @@ mod nodes;
 mod qconf;
 mod qrsh;
 mod recovery;
+mod root;
 mod run;
 mod scheduling;
 mod stalled_array;

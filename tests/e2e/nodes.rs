@@ -3,6 +3,9 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::harness::Sandbox;
 
 /// Notes that the task has begun, and waits for a file named `go`.
@@ -102,13 +105,14 @@ fn every_task_of_an_array_runs_once_while_the_agent_keeps_dying() {
 #[test]
 fn a_task_whose_shepherd_is_killed_is_lost_and_leaves_no_process() {
     let lab = one_node();
-    let body = format!("setsid sleep 4001 & {BLOCK}; echo restarted $RESTARTED");
+    let body = format!("echo $TMPDIR >folder; setsid sleep 4001 & {BLOCK}");
     let parks = submit(&lab, "", &body);
     let reruns = submit(&lab, "-r y", &format!("{BLOCK}; echo restarted $RESTARTED"));
     until_begun(&lab, 2);
     lab.kill("daemon shepherd");
     has(&until_parked(&lab, &parks), "was killed");
     assert_eq!(lab.process_ids("sleep 4001"), [0; 0]);
+    assert!(!fs::exists(lab.read("folder").trim()).unwrap());
     assert!(!record(&lab, &parks).contains("exit_status 0"));
 
     lab.write("go", "");
@@ -317,6 +321,12 @@ fn bash_scripts_get_the_profile_but_keep_their_own_variables() {
             &output,
             &format!("module load bwa\njob {}\n{in_path}\n", lab.home.display()),
         );
+        lab.write(
+            "login.sh",
+            "#!/bin/bash -l\nmodule list && qstat -j $JOB_ID",
+        );
+        lab.sh(&format!("CHOSEN=job qsub -sync y {options} login.sh"))
+            .ok();
     }
 }
 
@@ -338,4 +348,50 @@ fn a_scratch_fault_is_shown_and_clears_by_itself() {
     assert_eq!(lab.read(&format!("out.{job}")), "");
     fs::remove_file(scratch).unwrap();
     lab.until("the job", || lab.read(&format!("out.{job}")) == "ran 0\n");
+}
+
+#[test]
+fn a_node_that_dies_is_replaced_and_its_tasks_are_rerun_or_parked() {
+    let lab = one_node();
+    let body = format!("{BLOCK}; echo restarted $RESTARTED");
+    let [parks, reruns, deleted] = ["", "-r y", ""].map(|options| submit(&lab, options, &body));
+    until_begun(&lab, 3);
+    let instance = |id: &i32| {
+        let variables = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
+        let mut variables = variables.split(|&byte| byte == 0);
+        variables
+            .find(|entry| entry.starts_with(b"CLUSTERCTL_INSTANCE="))
+            .map(<[u8]>::to_vec)
+    };
+    let node = lab.process_ids("/spool").iter().find_map(instance);
+    let members = || {
+        let all = lab.process_ids("").into_iter();
+        all.filter(|id| instance(id) == node)
+            .map(Pid::from_raw)
+            .collect::<Vec<_>>()
+    };
+    // Frozen first, so that no part of the node can report on the death of another.
+    members()
+        .into_iter()
+        .for_each(|id| _ = kill(id, Signal::SIGSTOP));
+    lab.sh(&format!("qdel {deleted}")).ok();
+    lab.until("the node to die", || {
+        members()
+            .into_iter()
+            .map(|id| kill(id, Signal::SIGKILL))
+            .count()
+            == 0
+    });
+
+    has(&until_parked(&lab, &parks), "node001");
+    assert!(!record(&lab, &parks).contains("exit_status 0"));
+    assert!(!record(&lab, &deleted).contains("exit_status 0"));
+    lab.write("go", "");
+    lab.until("the rerun", || {
+        lab.read(&format!("out.{reruns}")) == "restarted 1\n"
+    });
+    lab.until("only the parked job to be left", || {
+        lab.sh("qstat").ok().lines().count() == 3
+    });
+    assert_eq!(lab.hosts().len(), 1);
 }

@@ -42,10 +42,13 @@ fn a_command_has_the_streams_and_status_of_a_local_one() {
     assert_eq!(lab.sh("qrsh -nostdin wc -c <data").ok(), "0\n");
     assert_eq!(lab.sh("qrsh yes | head -n 1").ok(), "y\n");
     assert_eq!(lab.sh("qrsh 'kill -TERM $$'").code, Some(143));
-    has(
-        &lab.sh("echo 'echo $JOB_NAME' | qlogin -S /bin/sh").ok(),
-        "QLOGIN\n",
+    assert_eq!(
+        lab.sh("echo 'echo $JOB_NAME' | qrsh -S /bin/sh").ok(),
+        "QRLOGIN\n"
     );
+    // Its status is that of the account's own shell, which may be `nologin`.
+    lab.sh("qlogin </dev/null")
+        .says(&["(\"QLOGIN\")", "successfully scheduled"]);
     lab.sh("qrsh -w n -noshell nonesuch")
         .fails_with(&["nonesuch"]);
     lab.sh("qrsh -l h_rt=1 sleep 60")

@@ -1,5 +1,6 @@
 //! Clusters on an EC2 emulator whose instances really boot. `tests/rig` runs these, one at a time.
 
+mod confinement;
 mod failures;
 mod lifecycle;
 mod rig;
