@@ -141,6 +141,7 @@ fn purge_drops_one_hosts_values() {
             qconf -rattr queue pe_list NONE all.q@node001")
         .ok();
     assert_eq!(lab.sh("qselect -pe smp").ok(), "all.q@node002\n");
+    assert_eq!(lab.sh("qselect -l slots=2").code, Some(1));
     assert_eq!(
         lab.sh("qconf -sobjl queue_instance pe_list NONE").ok(),
         "all.q@node001\n"

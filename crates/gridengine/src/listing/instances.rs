@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use protocol::client::Client;
 use protocol::command::MatchQueues;
 use scheduler::{
-    HostNames, HostRow, NodeRow, Parallel, Phase, QueuePattern, QueueRow, Request, Site, SlotRange,
-    pattern,
+    Ask, HostNames, HostRow, NodeRow, Parallel, Phase, QueuePattern, QueueRow, Request, Site,
+    SlotRange, pattern,
 };
 use serde::Serialize;
 
@@ -204,8 +204,12 @@ impl QueueFilter {
                 && (self.states.is_empty() || instance.states().contains(in_state))
         });
         if !self.resources.is_empty() || !self.users.is_empty() {
-            let fitting = self.fitting(master, site)?;
-            chosen.retain(|instance| fitting.contains(&instance.name()));
+            let asks = parse_resources(site, &self.resources.join(","))?;
+            // The scheduler takes slots from a parallel environment, not from this list.
+            let slots = asks.iter().find(|ask| ask.name == "slots");
+            let slots = slots.and_then(|ask| ask.value.amount()).unwrap_or(0);
+            let fitting = self.fitting(master, asks)?;
+            chosen.retain(|at| i64::from(at.queue.slots) >= slots && fitting.contains(&at.name()));
         }
         Ok(chosen)
     }
@@ -262,9 +266,9 @@ impl QueueFilter {
     }
 
     /// The names of the instances that would take some kind of job with these resources and users.
-    fn fitting(&self, master: &mut Client, site: &Site) -> Result<HashSet<String>> {
+    fn fitting(&self, master: &mut Client, asks: Vec<Ask>) -> Result<HashSet<String>> {
         let mut request = Request::default();
-        request.hard.resources = parse_resources(site, &self.resources.join(","))?;
+        request.hard.resources = asks;
         let users = match &self.users[..] {
             [] => vec![String::new()],
             users => resolve_users(master, users)?,

@@ -145,7 +145,10 @@ fn a_file_from_windows_gives_the_same_queue_as_a_clean_one() {
                  slots\u{a0}1, \\\r\n [ Node001 = 2 ]\r\nrerun yes";
     let [a, b] = [clean, saved].map(|text| {
         let mut draft = fresh();
-        objects::add(&mut draft, &classes::queue(), &file(text)).unwrap();
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&saved, text).unwrap();
+        let document = Document::open(saved.path().to_str().unwrap()).unwrap();
+        objects::add(&mut draft, &classes::queue(), &document).unwrap();
         draft.site
     });
     assert_eq!(a, b);

@@ -8,6 +8,7 @@ use scheduler::{PerHost, Site};
 
 use super::admin::Outcome;
 use crate::session::cause;
+use crate::submit::text::tidy;
 use crate::values::is_number;
 
 const FILE_LIMIT: u64 = 4 << 20;
@@ -44,14 +45,13 @@ impl Document {
                 "{path:?} is over the limit of {limit} MiB; is it the right file?"
             ));
         }
-        Self::parse(path, &String::from_utf8_lossy(&bytes))
+        Self::parse(path, &String::from_utf8_lossy(&tidy(bytes)))
     }
 
     pub fn parse(name: &str, text: &str) -> Outcome<Self> {
-        let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
         let mut lines: Vec<Line> = Vec::new();
         let mut continued = false;
-        for (number, raw) in (1..).zip(text.split(['\n', '\r'])) {
+        for (number, raw) in (1..).zip(text.lines()) {
             let text = clean(raw).map_err(|why| format!("{name}:{number}: {why}"))?;
             let unfinished = text.strip_suffix('\\');
             let part = unfinished.unwrap_or(&text).trim_end();

@@ -12,6 +12,7 @@ use crate::listing::lines::{Line, Stage};
 use crate::listing::table::Columns;
 use crate::listing::{Format, list, optional_list, unknown_option};
 use crate::session::Words;
+use crate::submit::text::tidy;
 
 pub const HELP: &str = "usage: qstat [options]
 Lists your jobs. Defaults are read from ~/.sge_qstat.
@@ -156,13 +157,13 @@ fn read_words(path: &Path) -> Result<Vec<String>, String> {
     use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 
     let text = match fs::read(path) {
-        Ok(bytes) => String::from_utf8_lossy(&bytes).replace(['\u{feff}', '\r'], " "),
+        Ok(bytes) => tidy(bytes),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
             return Ok(Vec::new());
         }
         Err(error) => return Err(error.to_string()),
     };
-    shlex::split(&text).ok_or_else(|| "a quote is not closed".to_owned())
+    shlex::split(&String::from_utf8_lossy(&text)).ok_or_else(|| "a quote is not closed".to_owned())
 }
 
 /// The codes of `-s`. None at all means every job in the queue.
