@@ -5,6 +5,7 @@
 mod harness;
 
 mod config;
+mod crashes;
 mod ec2;
 mod jobs;
 mod lifecycle;

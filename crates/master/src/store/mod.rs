@@ -1,6 +1,7 @@
 //! The database. One batch of events is one transaction, and so one sync.
 
 mod accounting;
+mod format;
 mod jobs;
 mod parts;
 
@@ -8,15 +9,13 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use autoscale::Decision;
 use protocol::tls::Authority;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use scheduler::{JobId, Outbox, Scheduler, Site, Stored};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-const FORMAT: i64 = 1;
 
 /// A command repeats a submit within a minute, and fewer than this many come between.
 pub const REMEMBERED_SUBMITS: u64 = 20_000;
@@ -191,18 +190,11 @@ fn connect(folder: &Path, path: &Path) -> Result<Connection> {
     prepare(Connection::open(path)?)
 }
 
-fn prepare(database: Connection) -> Result<Connection> {
+fn prepare(mut database: Connection) -> Result<Connection> {
     database.execute_batch(
-        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE;",
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;",
     )?;
-    match database.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? {
-        0 => database.execute_batch(include_str!("schema.sql"))?,
-        FORMAT => {}
-        newer => bail!(
-            "it is in format {newer}, and this release reads up to {FORMAT}; use a newer release"
-        ),
-    }
-    database.execute_batch("COMMIT")?;
+    format::upgrade(&mut database, format::MIGRATIONS)?;
     Ok(database)
 }
 

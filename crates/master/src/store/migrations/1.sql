@@ -21,5 +21,3 @@ CREATE TABLE accounting (
 CREATE INDEX accounting_by_job ON accounting (job);
 
 CREATE TABLE decisions (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
-
-PRAGMA user_version = 1;
