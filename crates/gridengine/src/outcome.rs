@@ -29,10 +29,10 @@ pub fn failed(record: &Record) -> (u8, &'static str) {
         Outcome::Killed { .. } => (100, "assumedly after job"),
         Outcome::AskedToRerun(_) => (25, "rescheduling"),
         Outcome::AskedToPark(_) => (30, "application error returned"),
-        Outcome::CannotStart(why) if why.contains("chdir") => {
+        Outcome::CannotStart(why) if why.starts_with("can't chdir") => {
             (28, "changing into working directory")
         }
-        Outcome::CannotStart(why) if why.contains("output") || why.contains("input") => {
+        Outcome::CannotStart(why) if why.starts_with("can't open") => {
             (26, "opening input/output file")
         }
         Outcome::CannotStart(_) => (11, "before job"),
