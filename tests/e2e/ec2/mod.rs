@@ -3,6 +3,7 @@
 mod confinement;
 mod failures;
 mod lifecycle;
+mod recovery;
 mod rig;
 mod run;
 mod security;
