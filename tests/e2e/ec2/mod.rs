@@ -3,6 +3,7 @@
 mod confinement;
 mod failures;
 mod lifecycle;
+mod mpi;
 mod recovery;
 mod rig;
 mod run;
