@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,11 +35,34 @@ pub struct Bounds {
     pub processes: u64,
 }
 
-/// What the kernel has done to a group since it was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Incidents {
-    pub killed_for_memory: bool,
-    pub refused_a_process: bool,
+/// A group's counters. They are read after every task, so their files stay open.
+pub struct Gauges {
+    memory_charged: File,
+    memory_events: File,
+    process_events: Option<File>,
+}
+
+impl Gauges {
+    /// Cached files included.
+    pub fn memory_charged(&self) -> u64 {
+        read_gauge(&self.memory_charged, |text| text.trim().parse().ok())
+    }
+
+    /// This and the next count from when the group was made.
+    pub fn killed_for_memory(&self) -> bool {
+        read_gauge(&self.memory_events, |text| number_after(text, "oom_kill")) > 0
+    }
+
+    pub fn refused_a_process(&self) -> bool {
+        let refusals = |file| read_gauge(file, |text| number_after(text, "max"));
+        self.process_events.as_ref().map_or(0, refusals) > 0
+    }
+}
+
+fn read_gauge(file: &File, parse: impl Fn(&str) -> Option<u64>) -> u64 {
+    let mut buffer = [0; 512];
+    let length = file.read_at(&mut buffer, 0).unwrap_or(0);
+    parse(&String::from_utf8_lossy(&buffer[..length])).unwrap_or(0)
 }
 
 impl Cgroup {
@@ -138,12 +162,6 @@ impl Cgroup {
         keys.iter().flat_map(|key| number_after(&table, key)).sum()
     }
 
-    /// Cached files included.
-    pub fn memory_charged(&self) -> u64 {
-        let text = self.memory_file("memory.current", "memory.usage_in_bytes");
-        text.trim().parse().unwrap_or(0)
-    }
-
     /// Whether its own limit, and not that of a group around it, is what it ran into.
     pub fn met_memory_limit(&self, limit: u64) -> bool {
         let text = self.memory_file("memory.events", "memory.max_usage_in_bytes");
@@ -153,14 +171,17 @@ impl Cgroup {
         }
     }
 
-    pub fn incidents(&self) -> Incidents {
-        let memory = self.memory_file("memory.events", "memory.oom_control");
-        let pids = self.pids.as_ref();
-        let pids = pids.and_then(|folder| fs::read_to_string(folder.join("pids.events")).ok());
-        Incidents {
-            killed_for_memory: number_after(&memory, "oom_kill") > Some(0),
-            refused_a_process: number_after(&pids.unwrap_or_default(), "max") > Some(0),
-        }
+    pub fn gauges(&self) -> io::Result<Gauges> {
+        let [charged, events] = match self.unified {
+            true => ["memory.current", "memory.events"],
+            false => ["memory.usage_in_bytes", "memory.oom_control"],
+        };
+        let process_events = self.pids.as_ref().map(|folder| folder.join("pids.events"));
+        Ok(Gauges {
+            memory_charged: File::open(self.memory.join(charged))?,
+            memory_events: File::open(self.memory.join(events))?,
+            process_events: process_events.map(File::open).transpose()?,
+        })
     }
 
     /// Kills what is in it and removes it, with the groups within.

@@ -3,6 +3,7 @@
 //! Times are readings of a clock that starts anywhere, never steps back, and stands still while
 //! the machine is suspended.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -210,8 +211,8 @@ impl Link {
             return self.actions.push_back(Action::Obey(order));
         };
         let (run, interactive) = (assignment.run.id, assignment.run.request.interactive);
-        if !self.runs.contains_key(&run) {
-            self.runs.insert(run, None);
+        if let Entry::Vacant(new) = self.runs.entry(run) {
+            new.insert(None);
             self.actions.push_back(Action::Obey(order));
         }
         if interactive && self.runs[&run].is_none() {

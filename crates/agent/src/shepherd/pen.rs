@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use scheduler::{Assignment, Cause, Firmness, Limit};
 
 use super::message::Premises;
-use crate::cgroup::{Bounds, Cgroup, Incidents};
+use crate::cgroup::{Bounds, Cgroup, Gauges};
 use crate::processes::{self, Sample};
 
 /// Memory that an earlier task left charged, as in `/dev/shm`, must not count against the next.
@@ -22,6 +22,7 @@ pub struct Pen {
     /// See [`Cgroup::arm`].
     pub alarm: Option<OwnedFd>,
     cgroup: Option<Cgroup>,
+    gauges: Option<Gauges>,
     node_memory: u64,
     node_processes: u64,
 }
@@ -47,6 +48,7 @@ impl Pen {
             cgroup.bound(bounds)?;
             pen.doors = cgroup.doors()?;
             pen.alarm = cgroup.arm()?;
+            pen.gauges = Some(cgroup.gauges()?);
             pen.cgroup = Some(cgroup);
         }
         Ok(pen)
@@ -59,6 +61,7 @@ impl Pen {
             doors: Vec::new(),
             alarm: None,
             cgroup: None,
+            gauges: None,
             node_memory: node.memory,
             node_processes: node.processes,
         }
@@ -69,19 +72,17 @@ impl Pen {
     }
 
     pub fn is_clean(&self) -> bool {
-        let clean = |cgroup: &Cgroup| cgroup.memory_charged() < MOST_LEFT_BEHIND;
-        self.cgroup.as_ref().is_none_or(clean)
+        let clean = |gauges: &Gauges| gauges.memory_charged() < MOST_LEFT_BEHIND;
+        self.gauges.as_ref().is_none_or(clean)
     }
 
     /// What the kernel has done to the task, after which it must not go on as if all were well.
     pub fn incident(&self) -> Option<Cause> {
-        let cgroup = self.cgroup.as_ref()?;
-        let Incidents {
-            killed_for_memory,
-            refused_a_process,
-        } = cgroup.incidents();
-        if !killed_for_memory {
-            return refused_a_process.then_some(Cause::TooManyProcesses);
+        let (cgroup, gauges) = self.cgroup.as_ref().zip(self.gauges.as_ref())?;
+        if !gauges.killed_for_memory() {
+            return gauges
+                .refused_a_process()
+                .then_some(Cause::TooManyProcesses);
         }
         match self.bounds.memory {
             Some(limit) if cgroup.met_memory_limit(limit) => Some(Cause::Limit(Limit::Memory)),
@@ -91,8 +92,8 @@ impl Pen {
 
     /// Whether an alarm is about this task, and not about the node.
     pub fn is_at_memory_limit(&self) -> bool {
-        let confined = self.cgroup.as_ref().zip(self.bounds.memory);
-        confined.is_some_and(|(cgroup, limit)| cgroup.memory_charged() >= limit - limit / 50)
+        let confined = self.gauges.as_ref().zip(self.bounds.memory);
+        confined.is_some_and(|(gauges, limit)| gauges.memory_charged() >= limit - limit / 50)
     }
 
     /// What the task uses, and why that must end it, if it must for other than a limit of its own.

@@ -128,8 +128,8 @@ impl Session {
             inner.terminal = Some(ends.input.try_clone()?);
             inner.resize();
         }
-        let outputs: [(_, fn(Blob) -> Output); 2] = [
-            (Some(ends.output), Output::Stdout),
+        let outputs = [
+            (Some(ends.output), Output::Stdout as fn(Blob) -> Output),
             (ends.errors, Output::Stderr),
         ];
         for (source, wrap) in outputs {
