@@ -123,7 +123,7 @@ impl Machine {
                 }
                 Action::Forget(run) => _ = self.reports.remove(&run),
                 Action::Finish(_) => self.power_off(audit),
-                Action::Obey(_) | Action::Reattach(_) | Action::Step(..) | Action::Hosts(_) => {}
+                Action::Obey(_) | Action::Attach(_) | Action::Step(..) | Action::Hosts(_) => {}
             }
         }
         sent
