@@ -138,10 +138,19 @@ impl<'a> Search<'a> {
             (Allocation::OneHost, Some(nodes)) => {
                 vec![self.on_one_host(need, &sizes, floor.roomy_among(nodes).into_iter())?]
             }
-            (Allocation::OneHost, None) => vec![self.on_one_host(need, &sizes, floor.roomy())?],
+            (Allocation::OneHost, None) => {
+                let hosts = floor.roomy_from(self.ceiling(need, &sizes));
+                vec![self.on_one_host(need, &sizes, hosts)?]
+            }
             _ => self.across_hosts(need, &sizes)?,
         };
         Some(Placement::of(shares, self.now))
+    }
+
+    /// A host that gives this many slots cannot be bettered.
+    fn ceiling(&self, need: &Need, sizes: &Sizes) -> u32 {
+        let known = self.findings.ceilings.get(&need.environment_index());
+        known.copied().unwrap_or(sizes.most)
     }
 
     fn on_one_host(
@@ -151,13 +160,7 @@ impl<'a> Search<'a> {
         hosts: impl Iterator<Item = (Rank, i64)>,
     ) -> Option<Share> {
         let ideal: Preference = (0, self.first_order());
-        let environment = need.environment.as_ref().map(|each| each.index);
-        let ceiling = self
-            .findings
-            .ceilings
-            .get(&environment)
-            .copied()
-            .unwrap_or(sizes.most);
+        let (environment, ceiling) = (need.environment_index(), self.ceiling(need, sizes));
         let least_memory = need.memory(sizes.least);
         let mut best: Option<(Merit, Share)> = None;
         // The slots of the best so far, once only more slots could better it.

@@ -200,6 +200,20 @@ impl Floor {
         self.roomy.iter().map(|(rank, memory)| (*rank, *memory))
     }
 
+    /// Like [`Self::roomy`], but those with fewer than `slots` free come last.
+    pub fn roomy_from(&self, slots: u32) -> impl Iterator<Item = (Rank, i64)> {
+        let first = Rank {
+            imagined: false,
+            free_slots: slots,
+            returnable: false,
+            node: NodeId(0),
+        };
+        self.roomy
+            .range(first..)
+            .chain(self.roomy.range(..first))
+            .map(|(rank, memory)| (*rank, *memory))
+    }
+
     /// Like [`Self::roomy`], of these nodes only.
     pub fn roomy_among(&self, nodes: &[NodeId]) -> Vec<(Rank, i64)> {
         let ranks = nodes

@@ -132,6 +132,10 @@ impl Need {
         }
     }
 
+    pub fn environment_index(&self) -> Option<Index> {
+        self.environment.as_ref().map(|each| each.index)
+    }
+
     pub fn allocation(&self) -> Allocation {
         self.environment
             .as_ref()

@@ -130,9 +130,7 @@ impl Terms {
                 user: each(&rule.users).then_some(need.request.owner.uid),
                 project: need.project.filter(|_| each(&rule.projects)),
                 environment: need
-                    .environment
-                    .as_ref()
-                    .map(|each| each.index)
+                    .environment_index()
                     .filter(|_| each(&rule.environments)),
                 queue: each(&rule.queues).then_some(instance.queue),
                 node: each(&rule.hosts).then_some(host.id),
