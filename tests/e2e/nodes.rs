@@ -376,11 +376,9 @@ fn a_node_that_dies_is_replaced_and_its_tasks_are_rerun_or_parked() {
         .for_each(|id| _ = kill(id, Signal::SIGSTOP));
     lab.sh(&format!("qdel {deleted}")).ok();
     lab.until("the node to die", || {
-        members()
-            .into_iter()
-            .map(|id| kill(id, Signal::SIGKILL))
-            .count()
-            == 0
+        let left = members();
+        left.iter().for_each(|&id| _ = kill(id, Signal::SIGKILL));
+        left.is_empty()
     });
 
     has(&until_parked(&lab, &parks), "node001");
