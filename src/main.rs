@@ -18,6 +18,7 @@ mod ssh;
 mod status;
 mod table;
 mod transfer;
+mod why;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -13,6 +13,7 @@ pub mod start;
 pub mod status;
 pub mod stop;
 pub mod terminate;
+pub mod why;
 
 use std::io::{IsTerminal, Write, stderr, stdin};
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use gridengine::outcome;
 use protocol::fleet::Fleet;
-use scheduler::{
-    Cause, Fate, JobId, JobRow, Limit, NodeRow, Outcome, Phase, Record, Time, WaitState,
-};
+use scheduler::{Fate, JobId, JobRow, NodeRow, Phase, Record, Time, WaitState};
 
-use crate::process::status_for_signal;
+use crate::why::ending;
 
 /// Whether nothing runs, and all that waits is parked, held, or behind something that is.
 pub fn needs_a_person(jobs: &[JobRow]) -> bool {
@@ -58,7 +57,8 @@ impl Tally {
 
     /// Returns what to tell the user, if the try went wrong.
     pub fn count(&mut self, record: &Record) -> Option<String> {
-        let (status, ending) = describe(&record.outcome);
+        let status = u8::try_from(outcome::exit_status(&record.outcome)).unwrap_or(u8::MAX);
+        let ending = ending(record);
         let is_own = record.job == self.job;
         match record.fate {
             Fate::Requeued => return Some(format!("{ending}; it will run again")),
@@ -84,37 +84,5 @@ impl Tally {
         self.failures
             .first()
             .map_or((self.unfinished > 0).into(), |(_, _, status)| *status)
-    }
-}
-
-fn describe(outcome: &Outcome) -> (u8, String) {
-    match outcome {
-        Outcome::Exited(status) | Outcome::AskedToRerun(status) => {
-            (*status, format!("exited with status {status}"))
-        }
-        Outcome::AskedToPark(status) => (
-            *status,
-            format!("exited with status {status}, which parks it in an error state"),
-        ),
-        Outcome::Killed { signal, cause } => {
-            let why = match cause {
-                Some(Cause::Limit(Limit::Memory)) => " for passing its memory limit",
-                Some(Cause::Limit(Limit::RunTime | Limit::CpuTime)) => {
-                    " for passing its time limit"
-                }
-                Some(Cause::Limit(_)) => " for passing a limit",
-                Some(Cause::NodeOutOfMemory) => " because its node ran out of memory",
-                Some(Cause::TooManyProcesses) => " for starting too many processes",
-                Some(Cause::Ordered) | None => "",
-            };
-            (
-                status_for_signal((*signal).into()),
-                format!("was killed by signal {signal}{why}"),
-            )
-        }
-        Outcome::CannotStart(why) | Outcome::NeverBegan(why) => {
-            (1, format!("could not start: {why}"))
-        }
-        Outcome::Lost(why) => (1, format!("was lost: {why}")),
     }
 }

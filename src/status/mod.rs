@@ -42,6 +42,8 @@ struct Node {
     tasks: u32,
     /// How its tasks are held to their limits, once its agent has said.
     confinement: Option<String>,
+    /// Why it takes no work for now.
+    fault: Option<String>,
     note: String,
 }
 
@@ -187,6 +189,7 @@ impl Node {
             memory_reserved_bytes: row.memory_reserved,
             tasks: row.tasks,
             confinement: Some(row.confinement.clone()).filter(|kind| !kind.is_empty()),
+            fault: node.fault.clone(),
             note: notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
         }
     }

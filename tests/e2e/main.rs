@@ -21,3 +21,4 @@ mod stalled_array;
 mod static_binary;
 mod status;
 mod transfer;
+mod why;

@@ -37,6 +37,7 @@ fn it_shows_nodes_the_queue_why_jobs_wait_and_what_the_autoscaler_did() {
         "5G of 8G",
         "1 task running and 2 waiting",
         reason,
+        json["nodes"][1]["confinement"].as_str().unwrap(),
         "launch node001",
     ] {
         assert!(text.contains(words), "no {words:?} in:\n{text}");

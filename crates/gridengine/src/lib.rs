@@ -4,7 +4,7 @@ mod control;
 mod failure;
 mod invocation;
 mod listing;
-mod outcome;
+pub mod outcome;
 mod qacct;
 mod qconf;
 mod qhost;
