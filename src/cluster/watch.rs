@@ -17,6 +17,7 @@ use crate::progress::{Progress, count};
 
 /// The table's revision does not change when a task ends, so look again this often.
 const REFRESH: Duration = Duration::from_secs(1);
+const TERMINATION_DEADLINE: Duration = Duration::from_secs(15 * 60);
 /// The fleet daemon has deadlines of its own, and its reasons are better than ours.
 const MARGIN: Duration = Duration::from_secs(120);
 
@@ -223,9 +224,26 @@ pub(super) async fn until_only_master(link: &Link, progress: &Progress) -> Resul
     }
 }
 
+/// Tasks may take as long as they like, but a termination may not.
 async fn next_departure(link: &Link, fleet: &Fleet) -> Result<Fleet> {
-    match timeout(REFRESH, link.fleet_after(fleet)).await {
-        Ok(next) => next,
-        Err(_) => link.fleet().await,
-    }
+    let mut nodes = fleet.nodes.iter();
+    let leaving = nodes.find(|row| row.node.phase == Phase::Leaving);
+    let Some(leaving) = leaving else {
+        let next = timeout(REFRESH, link.fleet_after(fleet)).await;
+        return match next {
+            Ok(next) => next,
+            Err(_) => link.fleet().await,
+        };
+    };
+    let next = timeout(TERMINATION_DEADLINE, link.fleet_after(fleet)).await;
+    next.unwrap_or_else(|_| {
+        Err(problem(
+            format!(
+                "{} will not terminate, and may still be billed",
+                leaving.node.name
+            ),
+            "read the fleet daemon's log for the cause; `stop --force` and `terminate` \
+             end workers without its help",
+        ))
+    })
 }

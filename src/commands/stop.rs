@@ -6,7 +6,7 @@ use protocol::command::Summarise;
 use super::Consent;
 use crate::cluster::{self, Cluster, IfRunning, Name, NotFound, NotRunning};
 use crate::error::problem;
-use crate::progress::count;
+use crate::progress::{count, say};
 
 /// Terminate the workers and stop the master, keeping its disks, queue and history
 #[derive(clap::Args)]
@@ -46,6 +46,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
     };
     args.consent.ask(&action)?;
+    if mode == IfRunning::Drain {
+        say(format!(
+            "No more tasks will start. To call this off, run `clusterctl start {name}`."
+        ));
+    }
     cluster::stop(name, mode).await?;
     let on_ec2 = cluster::frozen_template(name)?.is_some_and(|template| template.ec2().is_some());
     let billed = if on_ec2 {
