@@ -20,5 +20,6 @@ mod scheduling;
 mod stalled_array;
 mod static_binary;
 mod status;
+mod stored;
 mod transfer;
 mod why;

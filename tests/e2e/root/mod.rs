@@ -1,5 +1,6 @@
 //! What takes root to set up. `tests/root` runs these, and they fail where they cannot run.
 
+mod full_disk;
 mod full_scratch;
 mod greedy_jobs;
 mod users;
