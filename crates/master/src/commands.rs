@@ -7,7 +7,7 @@ use protocol::command::{
     Answer, Call, Identity, Message, Progress, QueueChange, ReadAccounting, Submit, Submitted, Wait,
 };
 use rustc_hash::FxHashMap;
-use scheduler::{JobId, MASTER, Outbox, Refusal, User};
+use scheduler::{JobDetails, JobId, MASTER, Outbox, Refusal, User};
 
 use crate::net::{Caller, Reply, Responder};
 use crate::state::Master;
@@ -106,7 +106,7 @@ impl Master {
                     .listing(&call.owners, call.running_only, user))
             }),
             Message::DescribeJobs(call) => look(call, to, |call| {
-                Ok(self.scheduler.details(&call.0, user, now))
+                within_reason(self.scheduler.details(&call.0, user, now))
             }),
             Message::Summarise(call) => look(call, to, |_| Ok(self.scheduler.summary(now))),
             Message::ListHosts(call) => look(call, to, |call| {
@@ -142,6 +142,9 @@ impl Master {
         to: Responder,
         make: impl FnOnce(&mut Self, C) -> Answer<C>,
     ) {
+        if let Some(stall) = &self.stall {
+            return to.send(Reply::refusal(stall.refusal.clone()));
+        }
         let answer = make(self, call);
         self.promises.push((to, Reply::to::<C>(&answer)));
     }
@@ -245,4 +248,20 @@ impl Master {
 /// Answers at once, since nothing changes.
 fn look<C: Call>(call: C, to: Responder, find: impl FnOnce(C) -> Answer<C>) {
     to.send(Reply::to::<C>(&find(call)));
+}
+
+/// Jobs share their environments in memory, but an answer spells each one out.
+fn within_reason(jobs: Vec<JobDetails>) -> Result<Vec<JobDetails>, Refusal> {
+    const MOST_MIB: usize = 128;
+    if jobs
+        .iter()
+        .map(|job| job.spec.environment.len())
+        .sum::<usize>()
+        > MOST_MIB << 20
+    {
+        return Err(Refusal::Invalid(format!(
+            "those jobs' environments come to over {MOST_MIB} MiB; ask for fewer jobs at a time"
+        )));
+    }
+    Ok(jobs)
 }

@@ -63,7 +63,17 @@ impl Master {
             fault,
             confinement,
         };
-        let runs = self.scheduler.node_joined(id.node, joining, self.now);
+        let runs = match self.stall {
+            None => self.scheduler.node_joined(id.node, joining, self.now),
+            // It joins in earnest once the stall is over.
+            Some(_) => self.scheduler.node(id.node).map(|_| {
+                let its = self
+                    .scheduler
+                    .runs()
+                    .filter(|run| run.grants.iter().any(|grant| grant.node == id.node));
+                its.map(|run| run.id).collect()
+            }),
+        };
         self.scheduler.heard_from(id.node, load, self.now);
         self.links.by_node.insert(
             id.node,
@@ -87,6 +97,8 @@ impl Master {
         }
         let node = link.node;
         match message {
+            // The node says these again on its next connection.
+            FromNode::Ended(_) | FromNode::Fault(_) if self.stall.is_some() => {}
             FromNode::Ended(report) => {
                 self.links.send(node, &ToNode::Acknowledged(report.run));
                 self.scheduler.run_ended(node, report, self.now);

@@ -7,8 +7,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
+use autoscale::Decision;
 use protocol::tls::Authority;
-use scheduler::{Refusal, Scheduler, Setup, Time};
+use scheduler::{Outbox, Refusal, Scheduler, Setup, Time};
 
 use crate::Settings;
 use crate::commands::{Submits, Waiters};
@@ -24,7 +25,18 @@ const MOST_EVENTS: usize = 4096;
 /// The wall clock gains on the monotonic one by more than this only in a suspend, or when it is set.
 const CLOCK_JUMP: Duration = Duration::from_secs(5);
 
+/// How often a stalled master tries its disk.
+const PROBE: Duration = Duration::from_secs(1);
+
+/// While the disk takes no writes, the master changes nothing. It still answers questions, and
+/// keeps nodes' leases alive so that their tasks go on.
+pub struct Stall {
+    pub refusal: Refusal,
+    probe: Time,
+}
+
 pub struct Master {
+    pub stall: Option<Stall>,
     pub settings: Settings,
     pub authority: Authority,
     pub store: Store,
@@ -60,6 +72,7 @@ impl Master {
             submits: Submits::new(store.tokens()?),
             fleet: FleetState::new(&store, now)?,
             rendezvous: Rendezvous::new(&scheduler, now),
+            stall: None,
             waiters: Waiters::default(),
             links: Links::default(),
             extras: Extras::default(),
@@ -97,6 +110,9 @@ impl Master {
 
     /// When a batch is due even if no event comes.
     pub fn deadline(&self) -> Time {
+        if let Some(stall) = &self.stall {
+            return stall.probe;
+        }
         self.scheduler
             .next_deadline()
             .min(self.fleet.review)
@@ -110,6 +126,17 @@ impl Master {
     }
 
     pub fn commit(mut self) -> Result<Self> {
+        if let Some(stall) = &mut self.stall {
+            if stall.probe <= self.now {
+                stall.probe = self.now + PROBE;
+                if self.store.probe().is_ok() {
+                    tracing::info!("the disk takes writes again");
+                    return self.start_over();
+                }
+            }
+            self.announce(Outbox::default(), Vec::new());
+            return Ok(self);
+        }
         match self.finish_batch() {
             Ok(()) => Ok(self),
             Err(error) => self.fall_back(&error),
@@ -134,35 +161,46 @@ impl Master {
         self.drop_deserted_jobs();
         self.scheduler.schedule(self.now);
         self.autoscale();
-        let mut out = self.scheduler.take_outbox();
+        let out = self.scheduler.take_outbox();
         let extras = std::mem::take(&mut self.extras);
         self.store.save(&self.scheduler, &out, &extras)?;
+        self.announce(out, extras.decisions);
+        Ok(())
+    }
 
+    fn announce(&mut self, mut out: Outbox, decisions: Vec<Decision>) {
         self.tell_nodes(&mut out);
         for (responder, reply) in self.promises.drain(..) {
             responder.send(reply);
         }
         self.answer_waiters(&out);
         self.answer_strays(&out);
-        self.answer_watchers(&out, extras.decisions);
-        Ok(())
+        self.answer_watchers(&out, decisions);
     }
 
-    /// Goes back to what is on disk. Nodes and waiting commands lose their connections, and
-    /// repeat themselves as they would after a restart.
-    fn fall_back(self, error: &anyhow::Error) -> Result<Self> {
+    /// Goes back to what is on disk, and stalls there.
+    fn fall_back(mut self, error: &anyhow::Error) -> Result<Self> {
         let folder = self.settings.folder.display();
         tracing::error!("cannot write to {folder}: {error:#}");
         let refusal = Refusal::Invalid(format!(
             "the master cannot write to {folder} ({error:#}), so nothing was changed; free some space there, and try again"
         ));
-        for (responder, _) in self.promises {
+        for (responder, _) in self.promises.drain(..) {
             responder.send(Reply::refusal(refusal.clone()));
         }
-        drop(self.scheduler);
-        let mut master = Self::new(self.settings, self.store, self.authority, self.now)?;
+        let stall = Some(Stall {
+            refusal,
+            probe: self.now + PROBE,
+        });
+        Ok(Self {
+            stall,
+            ..self.start_over()?
+        })
+    }
 
-        master.fleet.review = master.now + Duration::from_secs(5);
-        Ok(master)
+    /// Nodes and waiting commands lose their connections, and repeat themselves as after a restart.
+    fn start_over(self) -> Result<Self> {
+        drop(self.scheduler);
+        Self::new(self.settings, self.store, self.authority, self.now)
     }
 }

@@ -40,8 +40,10 @@ fn submits_are_refused_clearly_and_nothing_is_lost() {
     assert!(lab.sh("qstat").ok().contains("hqw"));
 
     fs::remove_file(filler).unwrap();
+    lab.until("the master to take changes", || {
+        lab.sh("qrls 2").code == Some(0)
+    });
     lab.kill("daemon master");
-    lab.sh("qrls 2").ok();
     lab.until("the queue to empty", || lab.sh("qstat").ok().is_empty());
     assert!(lab.home.join("kept").exists());
     assert_eq!(lab.read("tries"), "began\n");

@@ -238,7 +238,7 @@ impl World {
             .choose(&mut self.dice);
         match (kind, machine) {
             (0, _) => self.crash_master(until),
-            (1, _) => self.full_until = until.min(self.now + Duration::from_secs(120)),
+            (1, _) => self.full_until = until,
             (2, _) => self.next_round = self.next_round.max(until),
             (3, _) => {
                 let job = self.audit.jobs.keys().copied().choose(&mut self.dice);
@@ -405,7 +405,7 @@ impl World {
             .then(|| self.dice.random::<bool>());
         if crash != Some(true) {
             master = master.commit().unwrap();
-            if changes && self.now >= self.full_until {
+            if changes && master.stall.is_none() {
                 audit::assert_no_slot_idles(&master.scheduler, self.now);
             }
         }

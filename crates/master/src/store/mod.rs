@@ -141,6 +141,12 @@ impl Store {
         Ok(batch.commit()?)
     }
 
+    /// Whether there is room to work in again.
+    pub fn probe(&self) -> Result<()> {
+        let write = "REPLACE INTO singles VALUES ('probe', zeroblob(1 << 20)); DELETE FROM singles WHERE name = 'probe'";
+        Ok(self.database.execute_batch(write)?)
+    }
+
     fn single<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let body: Option<String> = self
             .database
