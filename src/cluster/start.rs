@@ -87,6 +87,7 @@ async fn start_master(
     progress: &Progress,
 ) -> Result<()> {
     let layout = Layout::of(&record.spec, &store.folder);
+    let patience = options.stop_when_abandoned.then_some(ABANDONED_AFTER);
     let (master, shell, link) = match record.spec.ec2 {
         None => {
             let master = local::boot(&record.spec, &layout).await?;
@@ -94,11 +95,10 @@ async fn start_master(
             (master, shell, Link::Direct(layout.socket.clone()))
         }
         Some(_) => {
-            let (master, root) = ec2::boot(store, record, progress).await?;
+            let (master, root) = ec2::boot(store, record, patience, progress).await?;
             (master, Shell::Remote(root.clone()), Link::Ssh(root))
         }
     };
-    let patience = options.stop_when_abandoned.then_some(ABANDONED_AFTER);
     shell
         .set_attendance(&record.spec, &layout, patience)
         .await?;

@@ -15,6 +15,7 @@ pub struct Args {
     /// The pool to add them to [default: the first]
     #[arg(long)]
     pool: Option<String>,
+    /// The cluster
     name: Name,
 }
 

@@ -15,6 +15,7 @@ use crate::progress::say;
 /// Run a command on the master, as the cluster user
 #[derive(clap::Args)]
 pub struct Args {
+    /// The cluster
     name: Name,
     /// The command and its arguments. No shell reads them; for one, use `sh -c '...'`
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]

@@ -6,7 +6,6 @@ use protocol::fleet::{RemoveNodes, WatchFleet};
 use super::Consent;
 use crate::cluster::spec::MASTER;
 use crate::cluster::{Cluster, Name, watch};
-use crate::config::hints;
 use crate::error::problem;
 use crate::progress::{count, say};
 
@@ -18,12 +17,16 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     consent: Consent,
+    /// The cluster
     name: Name,
+    /// The workers to remove, such as node001
     #[arg(required = true, value_name = "NODE")]
     nodes: Vec<String>,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(mut args: Args) -> Result<ExitCode> {
+    args.nodes.sort();
+    args.nodes.dedup();
     let (name, listed) = (&args.name, args.nodes.join(" "));
     if args.nodes.iter().any(|node| node == MASTER) {
         let next_step = format!("use `clusterctl stop {name}` or `clusterctl terminate {name}`");
@@ -39,7 +42,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .find(|node| !known.contains(&node.as_str()))
     {
         let cause = format!("{name} has no node {unknown}");
-        return Err(problem(cause, hints::suggest(unknown, &known)));
+        // No guess at what was meant: a name that is nearly the same is another machine.
+        let next_step = match known.as_slice() {
+            [] => "it has no workers to remove".into(),
+            few if few.len() <= 20 => format!("choose from {}", few.join(" ")),
+            _ => format!("`clusterctl status {name}` lists its nodes"),
+        };
+        return Err(problem(cause, next_step));
     }
     let chosen: Vec<_> = workers
         .filter(|row| args.nodes.contains(&row.node.name))

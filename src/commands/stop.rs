@@ -19,6 +19,7 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     consent: Consent,
+    /// The cluster
     name: Name,
 }
 

@@ -18,6 +18,7 @@ pub struct Args {
     region: Option<String>,
     #[command(flatten)]
     consent: Consent,
+    /// The cluster
     name: Name,
 }
 

@@ -136,7 +136,7 @@ impl Shell {
     ) -> Result<()> {
         let file = layout.attendance();
         let file = shlex::try_quote(file.to_str().context("the path is not text")?)?;
-        let mut command = format!("rm -f {file}");
+        let mut command = format!("mkdir -p \"$(dirname {file})\" && rm -f {file}");
         if let Some(patience) = patience {
             command += &format!(" && echo {} >{file}", patience.as_secs());
             if let Shell::Remote(_) = self {

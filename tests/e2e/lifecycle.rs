@@ -140,8 +140,16 @@ fn addnode_may_pass_max_and_removenode_may_lower_min() {
         .ok();
     assert_eq!(lab.hosts(), ["node001", "node002", "node003"]);
 
-    let remove = ["removenode", "--yes", "lab", "node001", "node003"];
-    lab.run(&remove).says(&["min", "node001: terminated"]).ok();
+    let remove = [
+        "removenode",
+        "--yes",
+        "lab",
+        "node001",
+        "node003",
+        "node001",
+    ];
+    let said = lab.run(&remove).says(&["min", "node001: terminated"]).ok();
+    assert_eq!(said, "Removed node001 node003.\n");
     assert_eq!(lab.hosts(), ["node002"]);
     assert_eq!(lab.process_ids("daemon node").len(), 2);
 

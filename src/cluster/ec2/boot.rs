@@ -1,5 +1,7 @@
 //! Brings a master on EC2 up, from wherever an earlier try left it.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow};
 use cloud::ec2::{Account, Ec2};
 use cloud::{ErrorKind, Instance, Provider, State};
@@ -7,18 +9,20 @@ use tokio::time::{Instant, sleep};
 
 use super::{CHECK_SSH, POLL, account, instances};
 use crate::cluster::NotRunning;
-use crate::cluster::spec::MASTER;
+use crate::cluster::spec::{Layout, MASTER};
 use crate::cluster::store::{Record, Store};
 use crate::config::Size;
 use crate::error::{Advise, problem};
-use crate::host::{binary, remote, within};
+use crate::host::{Shell, binary, remote, within};
 use crate::progress::Progress;
 use crate::ssh::{KeyPair, Login, Session};
 
 /// Returns the master's instance with the state that it was found in, and root's session there.
+/// `patience` is that of [`Shell::set_attendance`].
 pub async fn boot(
     store: &Store,
     record: &mut Record,
+    patience: Option<Duration>,
     progress: &Progress,
 ) -> Result<(Instance, Session)> {
     let account = account(record).await?;
@@ -59,7 +63,7 @@ pub async fn boot(
     }
     store.save(record)?;
     if !record.built {
-        let work = set_up(&session, record, &master, progress);
+        let work = set_up(&session, record, &master, patience, progress);
         within(record.spec.setup_timeout(), work).await?;
     }
     Ok((master, session))
@@ -188,6 +192,7 @@ async fn set_up(
     session: &Session,
     record: &Record,
     master: &Instance,
+    patience: Option<Duration>,
     progress: &Progress,
 ) -> Result<()> {
     let spec = &record.spec;
@@ -208,5 +213,8 @@ async fn set_up(
     for warning in host.configure(master.home_volume.as_deref()).await? {
         progress.note(format!("warning: {warning}"));
     }
+    // Once the daemons are enabled, the first boot's timer no longer stops an abandoned master.
+    let shell = Shell::Remote(session.clone());
+    shell.set_attendance(spec, &Layout::ec2(), patience).await?;
     host.start_master().await
 }
