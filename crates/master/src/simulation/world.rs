@@ -41,6 +41,7 @@ pub struct World {
     master: Option<Master>,
     down_until: Option<Time>,
     full_until: Time,
+    is_full: bool,
     inbox: Vec<Event>,
     machines: BTreeMap<NodeId, Machine>,
     wires: BTreeMap<u64, Wire>,
@@ -149,6 +150,7 @@ impl World {
             master: Some(master),
             down_until: None,
             full_until: now,
+            is_full: false,
             inbox: Vec::new(),
             machines: BTreeMap::new(),
             wires: BTreeMap::new(),
@@ -397,7 +399,10 @@ impl World {
 
     fn run_batch(&mut self, events: Vec<Event>) {
         let mut master = self.master.take().unwrap();
-        master.store.refuse_writes(self.now < self.full_until);
+        if self.is_full != (self.now < self.full_until) {
+            self.is_full = !self.is_full;
+            master.store.refuse_writes(self.is_full);
+        }
         master.take(events.into_iter(), self.now);
         // A crash aims at the batches that change something: before their sync, or just after it.
         let changes = master.scheduler.has_changed();

@@ -143,8 +143,13 @@ impl Store {
 
     /// Whether there is room to work in again.
     pub fn probe(&self) -> Result<()> {
-        let write = "REPLACE INTO singles VALUES ('probe', zeroblob(1 << 20)); DELETE FROM singles WHERE name = 'probe'";
-        Ok(self.database.execute_batch(write)?)
+        for statement in [
+            "REPLACE INTO singles VALUES ('probe', zeroblob(1 << 18))",
+            "DELETE FROM singles WHERE name = 'probe'",
+        ] {
+            self.database.prepare_cached(statement)?.execute([])?;
+        }
+        Ok(())
     }
 
     fn single<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -200,6 +205,7 @@ fn prepare(mut database: Connection) -> Result<Connection> {
     database.execute_batch(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;",
     )?;
+    database.set_prepared_statement_cache_capacity(64);
     format::upgrade(&mut database, format::MIGRATIONS)?;
     Ok(database)
 }
