@@ -78,7 +78,9 @@ fn submit_held(
     if !chooses_its_folder(&fs::read(folder.join(&command[0]))?) {
         qsub.arg("-cwd");
     }
-    qsub.args(command).current_dir(folder);
+    // A bare name that begins with `-` would pass for an option.
+    qsub.arg(Path::new(".").join(&command[0]));
+    qsub.args(&command[1..]).current_dir(folder);
     let answer = qsub
         .stdin(Stdio::null())
         .stderr(Stdio::inherit())

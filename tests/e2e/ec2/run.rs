@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Child;
 
 use aws_sdk_ec2::types::InstanceStateName;
+use nix::sys::signal::SigHandler;
 
 use super::rig::{PLAIN, Rig, state};
-use crate::run::{clusters, interrupt};
+use crate::run::{clusters, hang_up, interrupt, spawn_run};
 use crate::status::status;
 use crate::transfer::{assert_same_tree, write_awkward_folder};
 
@@ -71,8 +72,8 @@ fn a_failed_jobs_results_come_back_beside_local_edits_despite_a_lost_connection(
     let (run, name) = begin(&rig, script);
     rig.write("project/notes", "mine\n");
     // Ends the SSH session of `run`, which is the parent of its helper.
-    let hang_up = "kill $(ps -o ppid= -p $(pgrep -f 'helper [j]ob'))";
-    rig.run(&["exec", &name, "--", "sh", "-c", hang_up]).ok();
+    let disconnect = "kill $(ps -o ppid= -p $(pgrep -f 'helper [j]ob'))";
+    rig.run(&["exec", &name, "--", "sh", "-c", disconnect]).ok();
     let_job_end(&rig, &name);
 
     let outcome = rig
@@ -143,6 +144,18 @@ fn ctrl_c_while_the_master_boots_leaves_nothing() {
     rig.until("the launch", || !rig.instances().is_empty());
     interrupt(&run);
     assert_eq!(rig.finish(run, b"").code, Some(130));
+    rig.assert_nothing_is_left();
+}
+
+#[test]
+#[ignore = "needs the EC2 rig"]
+fn a_closed_terminal_while_the_master_boots_leaves_nothing() {
+    let rig = Rig::new(PLAIN);
+    rig.write("job.sh", "true\n");
+    let run = spawn_run(&rig, SigHandler::SigDfl);
+    rig.until("the launch", || !rig.instances().is_empty());
+    hang_up(&run);
+    assert_eq!(rig.finish(run, b"").code, Some(129));
     rig.assert_nothing_is_left();
 }
 
