@@ -126,6 +126,10 @@ fn syntax_error(path: &Path, text: &str, error: &serde_yaml::Error) -> anyhow::E
         let fix = "this line has a no-break space; retype its spaces";
         return anyhow!("{}:{}: {fix}", path.display(), index + 1);
     }
+    if text.lines().any(|line| line.trim() == "[global]") {
+        let fix = "write its clusters as YAML, as config.example.yaml shows";
+        return anyhow!("{}: this is a StarCluster config; {fix}", path.display());
+    }
     let line = error.location().map_or(1, |location| location.line());
     let fix = if text
         .lines()

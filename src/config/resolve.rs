@@ -37,7 +37,7 @@ const DEFAULT_HOME: Size = Size::gib(100);
 const EC2_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 const LOCAL_IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A template whose keys and values are each right.
+/// A template whose keys and values can each be read.
 pub struct Draft {
     template: Template,
     conflicts: Vec<Problem>,
@@ -170,7 +170,7 @@ impl Reader<'_> {
         Ok((min, max))
     }
 
-    fn autoscale(&self, template: Section, has_room: bool) -> Result<Autoscale, Problem> {
+    fn autoscale(&mut self, template: Section, has_room: bool) -> Result<Autoscale, Problem> {
         let default_timeout = if self.is_ec2 {
             EC2_IDLE_TIMEOUT
         } else {
@@ -181,7 +181,8 @@ impl Reader<'_> {
             Some(Value::Text(_)) => template.get("autoscale", switch)? == Some(true),
             Some(_) => {
                 let keys = template.section("autoscale", &["policy", "idle_timeout"])?;
-                keys.get("policy", policy)?;
+                // A file shared with a version that has more policies still serves its other templates.
+                self.conflicts.extend(keys.get("policy", policy).err());
                 let timeout = keys.get("idle_timeout", values::duration(Duration::ZERO))?;
                 return Ok(Autoscale::Idle {
                     idle_timeout: timeout.unwrap_or(default_timeout),

@@ -257,6 +257,16 @@ fn anchors_and_merges_work() {
 }
 
 #[test]
+fn a_starcluster_config_is_called_one() {
+    let file = "## Mine\n[global]\nDEFAULT_TEMPLATE=small\n[cluster small]\nCLUSTER_SIZE = 2\n";
+    assert!(
+        read(file, None)
+            .unwrap_err()
+            .contains("a StarCluster config")
+    );
+}
+
+#[test]
 fn aliases_cannot_blow_a_small_file_up() {
     let mut file = String::from("a0: &a0 [x, x, x, x, x, x, x, x]\n");
     for level in 1..20 {

@@ -1,9 +1,10 @@
 //! `clusterctl run` on this computer.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 
 use crate::harness::{Outcome, Sandbox};
@@ -13,8 +14,29 @@ fn run_script(user: &Sandbox, script: &str) -> Outcome {
     user.run(&["run", "job.sh"])
 }
 
+fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
+
 pub fn interrupt(child: &Child) {
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    send(child, Signal::SIGINT);
+}
+
+/// Signals as a terminal that closes does: through its shell, then through the kernel.
+pub fn hang_up(child: &Child) {
+    send(child, Signal::SIGHUP);
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    send(child, Signal::SIGHUP);
+}
+
+/// `disposition` is what `run` inherits for SIGHUP, whatever the tests themselves run under.
+pub fn spawn_run(user: &Sandbox, disposition: SigHandler) -> Child {
+    let mut command = user.command(&["run", "job.sh"]);
+    // SAFETY: `signal` may be called after a fork, and no handler is installed.
+    unsafe {
+        command.pre_exec(move || Ok(signal(Signal::SIGHUP, disposition).map(drop)?));
+    }
+    command.spawn().unwrap()
 }
 
 pub fn clusters(user: &Sandbox) -> Vec<String> {
@@ -154,6 +176,24 @@ fn a_refused_job_leaves_nothing_running() {
 }
 
 #[test]
+fn a_script_may_be_named_like_an_option() {
+    let user = Sandbox::new();
+    user.write("-job.sh", "echo ran\n");
+    assert_eq!(user.run(&["run", "--", "-job.sh"]).ok(), "ran\n");
+}
+
+#[test]
+fn a_policy_that_does_not_exist_stops_only_its_own_template() {
+    let user = Sandbox::new();
+    user.write(
+        ".config/clusterctl/config.yaml",
+        "default: big\nclusters:\n  big:\n    autoscale: {policy: adaptive}\n  small: {}\n",
+    );
+    run_script(&user, "echo ran\n").fails_with(&["config.yaml:4:", "write `policy: idle`"]);
+    assert_eq!(user.run(&["run", "-c", "small", "job.sh"]).ok(), "ran\n");
+}
+
+#[test]
 fn what_cannot_work_is_refused_before_anything_starts() {
     let user = Sandbox::with_template("pools: {a: {max: 2}}\nautoscale: false");
     user.run(&["run", "absent.sh"])
@@ -196,6 +236,26 @@ fn ctrl_c_ends_the_job_and_keeps_its_results_even_when_pressed_twice() {
             Some(130)
         );
         assert_eq!(user.read("result"), "half\n");
+        assert_nothing_is_left(&user);
+    }
+}
+
+#[test]
+fn a_closed_terminal_ends_the_job_and_the_cluster_except_under_nohup() {
+    for (disposition, code) in [(SigHandler::SigDfl, 129), (SigHandler::SigIgn, 0)] {
+        let user = Sandbox::new();
+        user.write(
+            "job.sh",
+            "echo half >result\nuntil [ -e go ]; do sleep 0.1; done\n",
+        );
+        let run = spawn_run(&user, disposition);
+        user.until("the job to start", || !user.read("result").is_empty());
+        hang_up(&run);
+        if code == 0 {
+            user.write("go", "");
+        }
+        let outcome = user.finish(run, b"").says(&["succeeded", "is terminated"]);
+        assert_eq!(outcome.code, Some(code), "{outcome:?}");
         assert_nothing_is_left(&user);
     }
 }
