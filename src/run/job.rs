@@ -20,7 +20,7 @@ use scheduler::{
 };
 
 use super::output::Output;
-use super::verdict::{self, Tally};
+use super::verdict::{self, Patience, Tally};
 use crate::progress::{count, say};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -134,6 +134,7 @@ struct Watch {
     /// The last page of accounting, and how many of its records have been counted.
     read_to: (u64, usize),
     quiet_since: Instant,
+    patience: Patience,
     last_reason: String,
     has_given_up: bool,
 }
@@ -153,6 +154,7 @@ impl Watch {
             tally: Tally::new(job, tasks.count()),
             read_to: (0, 0),
             quiet_since: Instant::now(),
+            patience: Patience::renewed(Instant::now()),
             last_reason: String::new(),
             has_given_up: false,
         };
@@ -198,7 +200,7 @@ impl Watch {
             self.note_end(&record);
         }
         for run in jobs.iter().flat_map(|job| &job.running).map(|row| &row.run) {
-            self.quiet_since = Instant::now();
+            self.note_activity();
             self.show_output(run.job, run.task, &run.grants[0].host, false);
         }
         self.specs
@@ -227,8 +229,13 @@ impl Watch {
         }
     }
 
-    fn note_end(&mut self, record: &Record) {
+    fn note_activity(&mut self) {
         self.quiet_since = Instant::now();
+        self.patience = Patience::renewed(self.quiet_since);
+    }
+
+    fn note_end(&mut self, record: &Record) {
+        self.note_activity();
         self.show_output(record.job, record.task.unwrap_or(1), &record.host, true);
         if let Some(ending) = self
             .tally
@@ -296,8 +303,13 @@ impl Watch {
             .iter()
             .flat_map(|job| &job.waiting)
             .any(|(state, _)| state.deferred);
-        let lack = verdict::lack_of_nodes(&self.client.call(WatchFleet { seen: None })?)
-            .filter(|_| !starts_later);
+        let lack = if starts_later {
+            self.patience = Patience::renewed(Instant::now());
+            None
+        } else {
+            let fleet = self.client.call(WatchFleet { seen: None })?;
+            (self.patience).run_out(&fleet.nodes, &fleet.pools, Instant::now())
+        };
         if is_stuck || lack.is_some() {
             let why = lack.unwrap_or("what is left is parked in an error state or held".into());
             say(format!("Giving up: {why}"));
