@@ -11,6 +11,7 @@ use crate::transfer::{self, Existing};
 /// Copy files and folders from a cluster's master
 #[derive(clap::Args)]
 pub struct Args {
+    /// The cluster
     name: Name,
     /// Paths there, or quoted patterns such as 'out/*.txt'. A relative path starts where `exec` runs
     #[arg(required = true, value_name = "SOURCE")]

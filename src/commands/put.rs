@@ -10,6 +10,7 @@ use crate::transfer::{self, Listing, Preface};
 /// Copy files and folders to a cluster's master
 #[derive(clap::Args)]
 pub struct Args {
+    /// The cluster
     name: Name,
     /// Files and folders on this computer. FOLDER/. means what is in the folder
     #[arg(required = true, value_name = "SOURCE")]

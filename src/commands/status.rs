@@ -16,6 +16,7 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// The cluster
     name: Name,
 }
 

@@ -17,6 +17,7 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// The cluster
     name: Name,
     /// A job id, or one task of an array, as in 7.42
     #[arg(value_parser = parse_subject)]
