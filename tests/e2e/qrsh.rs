@@ -113,6 +113,13 @@ fn qrsh_waits_and_says_so_unless_told_to_run_now() {
 }
 
 #[test]
+fn qrsh_says_that_it_waits_for_a_launch_however_quick() {
+    let lab = Sandbox::with_pool("{min: 0, max: 1, slots: 1}");
+    let outcome = lab.sh("qrsh echo ran").says(&["waiting for a node"]);
+    assert_eq!(outcome.ok(), "ran\n");
+}
+
+#[test]
 fn a_login_gets_a_terminal_of_the_users_size() {
     let lab = two_nodes();
     let mut size = Winsize {

@@ -1,6 +1,7 @@
 //! qalter, qhold, qrls, qresub, qdel and qmod.
 
 use super::{cluster, fields, records, start, states, submit, wait_until_gone};
+use crate::harness::Sandbox;
 
 #[test]
 fn qalter_replaces_only_what_its_options_name() {
@@ -111,4 +112,47 @@ fn qmod_suspends_a_queue_with_its_jobs_and_requeues_by_force() {
     lab.until("the job to run again", || states(&lab, &job) == ["Rr"]);
     assert!(records(&lab, &job)[0]["failed"].starts_with("25 "));
     assert_eq!(lab.sh("qmod -d no.q").code, Some(1));
+}
+
+#[test]
+fn qalter_checks_new_paths_as_qsub_does() {
+    let lab = cluster();
+    submit(&lab, "-h true.sh");
+    for (options, cause) in [
+        ("-o true.sh/out", "not a folder"),
+        ("-e /proc/logs/out", "/proc/logs"),
+        ("-wd gone", "working directory"),
+        ("-i gone", "cannot read -i"),
+        ("-S /bin/bsah", "/bin/bash"),
+    ] {
+        let refused = lab.sh(&format!("qalter -N new {options} 1"));
+        assert_eq!(refused.code, Some(1));
+        assert!(refused.stdout.contains(cause), "{refused:?}");
+    }
+    assert_eq!(fields(&lab, "qstat -j 1")["job_name"], "true.sh");
+    lab.sh("qalter -w n -i gone 1 && qalter -o logs/out 1").ok();
+    assert!(lab.home.join("logs").is_dir());
+}
+
+#[test]
+fn clearing_a_job_that_has_no_error_fails() {
+    let lab = cluster();
+    start(&lab, "");
+    let outcome = lab.sh("qmod -cj 1");
+    assert_eq!(outcome.code, Some(1));
+    assert_eq!(outcome.stdout, "Job 1 is not in error state\n");
+}
+
+#[test]
+fn a_queue_is_disabled_and_enabled_while_there_are_no_nodes() {
+    let lab = Sandbox::with_pool("{min: 0, max: 1, slots: 1}");
+    assert!(lab.sh("qmod -d all.q").ok().contains("(disabled)"));
+    let job = submit(&lab, "-b y true");
+    assert_eq!(states(&lab, &job), ["qw"]);
+    for filter in ["-U '*'", "-l h_vmem=1G", "-pe smp"] {
+        assert!(lab.sh(&format!("qstat {filter}")).ok().contains(" qw "));
+    }
+    assert!(lab.sh("qmod -e all.q").ok().contains("(enabled)"));
+    wait_until_gone(&lab, &job);
+    assert_eq!(lab.sh("qmod -d all.q@node099").code, Some(1));
 }

@@ -256,3 +256,63 @@ fn directives_that_a_binary_job_ignores_are_pointed_out() {
     lab.sh("mkdir sub; mv run.csh sub; cd sub; qsub -b y ./run.csh")
         .fails_with(&["add -cwd"]);
 }
+
+#[test]
+fn a_script_for_sh_that_needs_bash_gets_it_with_its_flags() {
+    let lab = cluster();
+    lab.write("job.sh", "#!/bin/sh -e\necho {1..3}\n[[ $- == *e* ]]");
+    assert_eq!(output(&lab, "job.sh"), "1 2 3\n");
+    assert_eq!(output(&lab, "-w n job.sh"), "1 2 3\n");
+    lab.write("plain.sh", "#!/bin/sh\necho 1");
+    assert!(!fields(&lab, "qsub -verify plain.sh").contains_key("shell_list"));
+}
+
+#[test]
+fn a_script_for_csh_is_not_handed_to_bash() {
+    let lab = cluster();
+    lab.write("job", "setenv A b\necho $A\n");
+    lab.sh("qsub -verify job")
+        .says(&["line 1", "written for csh"]);
+}
+
+#[test]
+fn an_interpreter_that_only_the_submitters_path_has_is_found() {
+    let lab = cluster();
+    lab.write("tools/speak", "#!/bin/sh\necho spoken");
+    lab.write("job", "#!/usr/bin/env speak\n");
+    lab.sh("chmod +x tools/speak; PATH=$PATH:$PWD/tools qsub -cwd -sync y -o out job")
+        .ok();
+    assert_eq!(lab.read("out"), "spoken\n");
+}
+
+#[test]
+fn shell_words_in_a_directive_are_filled_in_or_refused() {
+    let lab = cluster();
+    lab.write("path.sh", "#$ -v A=$A:new,B=$A -o $(pwd)/here\necho $A $B");
+    lab.sh("A=old qsub -cwd -sync y path.sh")
+        .says(&["B will hold the text $A"])
+        .ok();
+    assert_eq!(lab.read("here"), "old:new $A\n");
+    lab.sh("qsub -cwd -o '$(date)/log' true.sh")
+        .fails_with(&["no shell runs"]);
+
+    lab.write("next.sh", "#$ -hold_jid $FIRST\ntrue");
+    lab.sh("qsub next.sh").fails_with(&["$FIRST names no job"]);
+    let first = submit(&lab, "-h true.sh");
+    let next = submit(&lab, &format!("-v FIRST={first} next.sh"));
+    assert_eq!(states(&lab, &next), ["hqw"]);
+    lab.sh(&format!("qrls {first}")).ok();
+    wait_until_gone(&lab, &next);
+}
+
+#[test]
+fn a_size_with_no_unit_or_a_misleading_name_is_pointed_out() {
+    let lab = cluster();
+    for limit in ["h_data=4", "h_stack=256"] {
+        lab.sh(&format!("qsub -l {limit} true.sh"))
+            .fails_with(&["give a unit"]);
+    }
+    lab.sh("qsub -h -l mem_free=16 -N 1.5 true.sh")
+        .says(&["only 16 bytes", "by its id"])
+        .ok();
+}

@@ -41,8 +41,11 @@ pub fn qalter(session: &mut Session, arguments: &[String]) -> Result<u8> {
     changes.extend(alteration.arguments.map(Change::Arguments));
     let variables = draft.exports.variables(&mut draft.warnings);
     let variables = (!draft.exports.is_empty()).then_some(variables);
+    let sound = check_paths(session, &mut draft, selection, &changes)?;
     draft.print_warnings(session);
-    if draft.verify || draft.only_reports() {
+    if !sound {
+        return Ok(1);
+    } else if draft.verify || draft.only_reports() {
         return try_out(session, &draft, selection, &changes);
     }
 
@@ -104,6 +107,33 @@ fn read(arguments: &[String]) -> Result<(Draft, Alteration), String> {
     let mut draft = Draft::new(Tool::Qalter);
     draft.take(&options)?;
     Ok((draft, alteration))
+}
+
+/// Returns whether the new paths will do. Another's job has other rights, so it is not judged.
+fn check_paths(
+    session: &mut Session,
+    draft: &mut Draft,
+    selection: &Selection,
+    changes: &[Change],
+) -> Result<bool> {
+    if !changes
+        .iter()
+        .any(|change| matches!(change, Change::Option(_)))
+    {
+        return Ok(true);
+    }
+    let caller = nix::unistd::geteuid().as_raw();
+    let mut jobs = session.master.call(DescribeJobs(selection.clone()))?;
+    jobs.retain(|job| job.spec.request.owner.uid == caller);
+    for JobDetails { row, mut spec, .. } in jobs {
+        changes.iter().for_each(|change| change.apply(&mut spec));
+        if let Err(problem) = draft.check_changed(&spec, changes) {
+            writeln!(session.out, "denied: job {}: {problem}", row.id)?;
+            return Ok(false);
+        }
+    }
+    draft.warnings.dedup();
+    Ok(true)
 }
 
 fn alter(

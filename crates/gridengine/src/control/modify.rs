@@ -165,7 +165,8 @@ impl Modifier<'_> {
         let hosts = self.session.master.call(ListHosts { with_offers: false })?;
         let mut instances = Instance::all(&hosts);
         instances.retain(|instance| instance.matches(pattern));
-        if instances.is_empty() {
+        // A whole queue keeps its state while the cluster has no nodes.
+        if instances.is_empty() && pattern.host.as_deref().is_some_and(|host| host != "*") {
             let name = format_queue(pattern);
             return self.fail(format!(
                 "invalid queue \"{name}\": it is on no node that is up"
@@ -264,6 +265,9 @@ impl Modifier<'_> {
                     for subject in Subject::of_ranges(job, &tasks) {
                         self.say(format!("{user}@{here} cleared error state of {subject}"))?;
                     }
+                }
+                Effect::Unchanged { job } if verb == Verb::Clear => {
+                    self.fail(format!("Job {job} {unchanged}"))?;
                 }
                 Effect::Unchanged { job } => self.say(format!("{user} - job {job} {unchanged}"))?,
                 Effect::Refused {

@@ -10,7 +10,7 @@ use scheduler::{Program, TaskRange};
 use super::{Task, command, root};
 
 /// `profile.bash` knows this value too.
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What `-V` would carry over from a job that submits another, and that only some jobs get anew.
 const OF_ONE_JOB: [&str; 6] = [

@@ -14,6 +14,7 @@ use protocol::command::Step;
 use protocol::invocation::{Invocation, Streams, Surroundings};
 use scheduler::{Assignment, Blob, Grant, Program};
 
+pub(crate) use environment::DEFAULT_PATH;
 pub use paths::TaskPaths;
 pub use root::{root_variables, write_root};
 

@@ -74,8 +74,7 @@ impl TaskPaths<'_> {
         if in_home.is_some() {
             expanded.push(self.home);
         }
-        let task = self.array_task();
-        let task = task.map_or_else(|| "undefined".into(), |task| task.to_string());
+        let task = self.array_task().unwrap_or(0).to_string();
         let values = [
             ("HOME", self.home.into()),
             ("USER", self.user.into()),

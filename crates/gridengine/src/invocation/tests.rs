@@ -157,6 +157,13 @@ fn output_paths_follow_the_placeholders_and_folders() {
 }
 
 #[test]
+fn the_task_in_a_path_is_0_outside_an_array() {
+    let job = job("", |options| options.stdin = anywhere("in.$TASK_ID"));
+    let input = spell(&job, None).streams.unwrap().input;
+    assert_eq!(input, Path::new("/work/in.0"));
+}
+
+#[test]
 fn a_hosts_own_path_wins() {
     let job = job("", |options| {
         options.stdin = anywhere("all");

@@ -230,6 +230,9 @@ impl QueueFilter {
             return Ok(true);
         }
         // The job's node may be yet to come. Nextflow takes a job that `-q` hides for dead.
+        if self.queues.is_empty() {
+            return Ok(fitting.is_empty() && chosen.is_empty());
+        }
         let whole_queues = self.queues.iter().filter(|queue| queue.host.is_none());
         let mut named = whole_queues.flat_map(|wanted| queues_named(site, wanted));
         let asked = &request.hard.queues;

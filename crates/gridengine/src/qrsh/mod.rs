@@ -9,10 +9,11 @@ use std::time::Duration;
 use std::{env, thread};
 
 use protocol::client::{self, Client};
-use protocol::command::{Act, Attach, Call, DescribeJobs, StartStep, Step};
+use protocol::command::{Act, Attach, Call, DescribeJobs, ListHosts, StartStep, Step};
 use protocol::socket;
 use scheduler::{Action, Change, JobId, JobRef, JobSpec, OptionChange, Selection, Target};
 
+use crate::listing::instances::Instance;
 use crate::session::Session;
 use crate::submit::{self, Draft, Tool};
 use crate::{Failure, Result, qsub};
@@ -59,6 +60,7 @@ fn run(tool: Tool, session: &mut Session, arguments: &[String]) -> Result<u8> {
     }
 
     let conversation = Conversation::prepare(terminal, !draft.no_stdin)?;
+    let hosts = session.master.call(ListHosts { with_offers: false })?;
     let job = submit::send(session, submission)?.job;
     conversation.listen_for_signals(move || delete(job))?;
     let talkative = draft.verbose || tool == Tool::Qlogin;
@@ -66,8 +68,12 @@ fn run(tool: Tool, session: &mut Session, arguments: &[String]) -> Result<u8> {
         qsub::acknowledge(&mut io::stderr(), job, &name, None)?;
         session.warn("waiting for interactive job to be scheduled ...");
     }
-    let waiting = conversation.clone();
-    thread::Builder::new().spawn(move || explain_wait(tool, job, &waiting))?;
+    if Instance::all(&hosts).is_empty() {
+        say_waiting(tool, job, "None is up yet.");
+    } else {
+        let waiting = conversation.clone();
+        thread::Builder::new().spawn(move || explain_wait(tool, job, &waiting))?;
+    }
     let first = open(
         std::mem::replace(&mut session.master, client()),
         Attach { job },
@@ -164,11 +170,15 @@ fn explain_wait(tool: Tool, job: JobId, conversation: &Conversation) {
     if let Some(reason) = details.first().and_then(|job| job.reasons.first())
         && !conversation.has_begun()
     {
-        let name = tool.name();
-        let _ = writeln!(
-            io::stderr(),
-            "{name}: job {job} is waiting for a node. {reason}\n\
-             {name}: Ctrl-C gives up; with -now y it would not wait"
-        );
+        say_waiting(tool, job, reason);
     }
+}
+
+fn say_waiting(tool: Tool, job: JobId, reason: &str) {
+    let name = tool.name();
+    let _ = writeln!(
+        io::stderr(),
+        "{name}: job {job} is waiting for a node. {reason}\n\
+         {name}: Ctrl-C gives up; with -now y it would not wait"
+    );
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use scheduler::{
-    Blob, Change, Holds, JobRef, Mail, OptionChange, Parallel, QueuePattern, TaskRange,
+    Blob, Change, Holds, JobRef, Mail, OptionChange, Parallel, QueuePattern, Target, TaskRange,
 };
 
 use super::environment::Exports;
@@ -124,6 +124,9 @@ impl Draft {
             "-h" => self.holds.user = true,
             "-t" => self.tasks = Some(values::parse_tasks(value)?),
             "-V" => self.exports.everything = true,
+            "-v" if given.origin.is_some() => {
+                self.exports.add_written(value, &mut self.warnings)?
+            }
             "-v" => self.exports.add(value)?,
             "-display" => self.exports.add(&format!("DISPLAY={value}"))?,
             "-hard" => self.is_soft = false,
@@ -270,12 +273,19 @@ impl Draft {
                 "a name has no blanks, so the job is called {name:?}"
             ));
         }
+        let is_tasks = |target: &Target| target.tasks.is_some();
+        if name == "all" || values::parse_targets(&name).is_ok_and(|read| read.iter().any(is_tasks))
+        {
+            self.warnings.push(format!(
+                "commands such as qdel take {name:?} for other jobs; name this one by its id"
+            ));
+        }
         Ok(name)
     }
 }
 
 /// `-terse` prints an array as `12.1-9:1`, and scripts pass that on. It stands for the whole job.
-fn predecessors(list: &str) -> Result<Vec<JobRef>, String> {
+pub(super) fn predecessors(list: &str) -> Result<Vec<JobRef>, String> {
     // PBS joins ids with colons. Read as a name, such a list would hold nothing back.
     let list = match list.split(':').all(is_number) {
         true => &list.replace(':', ","),

@@ -7,6 +7,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use scheduler::{Blob, JobSpec};
 
+use super::paths::split_variable;
+
 /// Values are bytes, and so are names, as those of bash's exported functions end in `%%`.
 pub type Variables = BTreeMap<OsString, OsString>;
 
@@ -25,6 +27,44 @@ impl Exports {
     pub(super) fn add(&mut self, list: &str) -> Result<(), String> {
         self.named.extend(split_assignments("-v", list)?);
         Ok(())
+    }
+
+    /// For a list in a file, which no shell has read. Only `PATH=$PATH:more` and the like is sure
+    /// to mean the variable's value, so any other stays as it is, as in Grid Engine.
+    pub(super) fn add_written(
+        &mut self,
+        list: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), String> {
+        for (name, value) in split_assignments("-v", list)? {
+            let value = value.map(|value| {
+                let mut pieces = value.split('$');
+                let mut filled = pieces.next().unwrap_or_default().to_owned();
+                for piece in pieces {
+                    let (variable, rest) = split_variable(piece);
+                    match self.value(variable) {
+                        Some(old) if variable == name => filled.extend([&old, rest]),
+                        known => {
+                            warnings.extend(known.map(|_| {
+                                format!(
+                                    "no shell reads a directive, so {name} will hold the text \
+                                 ${variable}; set it in the script instead"
+                                )
+                            }));
+                            filled.extend(["$", piece]);
+                        }
+                    }
+                }
+                filled
+            });
+            self.named.push((name, value));
+        }
+        Ok(())
+    }
+
+    /// Whether the job gets a value for `name` from its submitter.
+    pub(super) fn passes(&self, name: &str) -> bool {
+        self.everything || self.named.iter().any(|(known, _)| known == name)
     }
 
     pub fn is_empty(&self) -> bool {

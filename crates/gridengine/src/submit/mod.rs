@@ -3,6 +3,7 @@
 mod directives;
 mod draft;
 mod environment;
+mod interpreter;
 mod paths;
 mod preflight;
 mod resources;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use protocol::command::{GetSite, Submit, Submitted};
 use protocol::{client, socket};
-use scheduler::{Change, Check, JobSpec, OptionChange, Program, Refusal, Site, Submission};
+use scheduler::{Change, Check, JobRef, JobSpec, OptionChange, Program, Refusal, Site, Submission};
 
 pub use draft::{Draft, Validation};
 pub use environment::{Variables, decode_environment, encode_environment};
@@ -49,26 +50,45 @@ impl Draft {
             Some(Validation::Warn | Validation::Off) => Check::Nothing,
             _ => Check::CouldRun,
         };
-        if self.validation != Some(Validation::Off) {
-            let dry_run = self.verify || self.only_reports();
-            let mut preflight = preflight::Preflight {
-                here: here.as_deref(),
-                exports: &self.exports,
-                warnings: &mut self.warnings,
-                dry_run,
-                deferred: !spec.after.is_empty()
-                    || !spec.after_tasks.is_empty()
-                    || spec.not_before.is_some(),
-            };
-            match preflight.check(&mut spec) {
-                Err(problem) if self.validation == Some(Validation::Warn) || self.verify => {
-                    self.warnings.push(problem);
-                }
-                outcome => outcome.map_err(rejected)?,
-            }
-        }
+        interpreter::choose(&mut spec, &self.exports, &mut self.warnings);
+        self.preflight(&spec, |preflight| preflight.check(&spec))
+            .map_err(rejected)?;
         let holds = self.holds;
         Ok(Submission { spec, holds, check })
+    }
+
+    /// Looks at the new paths of `spec`, to which `changes` have been applied.
+    pub(crate) fn check_changed(
+        &mut self,
+        spec: &JobSpec,
+        changes: &[Change],
+    ) -> Result<(), String> {
+        self.preflight(spec, |preflight| preflight.check_changed(spec, changes))
+    }
+
+    /// Runs `check` as strictly as `-w` asks.
+    fn preflight(
+        &mut self,
+        spec: &JobSpec,
+        check: impl FnOnce(&mut preflight::Preflight) -> Result<(), String>,
+    ) -> Result<(), String> {
+        if self.validation == Some(Validation::Off) {
+            return Ok(());
+        }
+        let outcome = check(&mut preflight::Preflight {
+            here: current_directory().as_deref(),
+            dry_run: self.verify || self.only_reports(),
+            deferred: preflight::is_deferred(spec),
+            exports: &self.exports,
+            warnings: &mut self.warnings,
+        });
+        match outcome {
+            Err(problem) if self.validation == Some(Validation::Warn) || self.verify => {
+                self.warnings.push(problem);
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Whether `-w` asks for a verdict in place of a job.
@@ -102,12 +122,18 @@ impl Draft {
     ) -> Result<Vec<Change>, String> {
         let mut changes = std::mem::take(&mut self.changes);
         self.fill_in_paths(&mut changes, here)?;
+        for change in &mut changes {
+            if let Change::After(jobs) | Change::AfterTasks(jobs) = change {
+                self.fill_in_predecessors(jobs)?;
+            }
+        }
         if !self.soft.lists.is_empty() {
             let (asks, _) = resources::read(site, &self.soft.lists, true)?;
             changes.push(Change::SoftResources(asks));
         }
         if !self.hard.lists.is_empty() {
             let (asks, slots) = resources::read(site, &self.hard.lists, false)?;
+            self.warnings.extend(resources::doubts(site, &asks));
             changes.push(Change::HardResources(asks));
             let chosen = changes.iter().rev().find_map(|change| match change {
                 Change::Parallel(parallel) => parallel.as_ref(),
@@ -124,6 +150,30 @@ impl Draft {
             }
         }
         Ok(changes)
+    }
+
+    /// Read as a name, the `$FIRST` of a directive would hold nothing back.
+    fn fill_in_predecessors(&self, jobs: &mut Vec<JobRef>) -> Result<(), String> {
+        let mut meant = Vec::new();
+        for job in jobs.iter() {
+            let JobRef::Name(typed) = job else { continue };
+            let Some((name, "")) = typed.strip_prefix('$').map(paths::split_variable) else {
+                continue;
+            };
+            let list = self
+                .exports
+                .value(name)
+                .filter(|list| !list.trim().is_empty());
+            meant.extend(draft::predecessors(&list.ok_or_else(|| {
+                format!(
+                    "-hold_jid {typed} names no job, as no shell reads a directive and the \
+                     variable is not exported; give -hold_jid on the command line"
+                )
+            })?)?);
+        }
+        // The name stays, since `#$ -N $FIRST` calls a job just that.
+        jobs.append(&mut meant);
+        Ok(())
     }
 
     /// Only the last of each kind counts, so an overridden path is not held against the job.

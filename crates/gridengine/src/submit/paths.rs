@@ -74,7 +74,21 @@ impl Place<'_> {
         warnings: &mut Vec<String>,
     ) -> Result<String, String> {
         // The node fills in only the owner's own home.
-        let path = &*with_home(path, None).to_string_lossy().into_owned();
+        let path = with_home(path, None).to_string_lossy().into_owned();
+        let path = &*path.replace("$(pwd)", "${PWD}").replace("`pwd`", "${PWD}");
+        if path.contains("$(") || path.matches('`').count() > 1 {
+            let problem = format!(
+                "no shell runs the command in {path:?}; give this path on the command line"
+            );
+            if is_folder
+                || path
+                    .rsplit_once('/')
+                    .is_some_and(|(folder, _)| folder.contains(['(', '`']))
+            {
+                return Err(problem);
+            }
+            warnings.push(problem);
+        }
         let mut expanded = String::new();
         let mut rest = path;
         while let Some((before, after)) = rest.split_once('$') {
@@ -114,7 +128,7 @@ impl Place<'_> {
 }
 
 /// The name at the start of what follows a `$`, and the rest.
-fn split_variable(text: &str) -> (&str, &str) {
+pub(super) fn split_variable(text: &str) -> (&str, &str) {
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let braced = text.strip_prefix('{').and_then(|text| text.split_once('}'));
     let braced = braced.filter(|(name, _)| name.chars().all(in_name));

@@ -6,12 +6,12 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use nix::unistd::{AccessFlags, access};
-use scheduler::{HostPath, JobSpec, Program};
+use scheduler::{Change, HostPath, JobSpec, OptionChange, Program};
 
 use super::environment::Exports;
+use super::interpreter::{self, exists, first_word};
 use super::paths::{known_part, with_home};
 use super::script::{self, base_name, program_of};
 use super::{directives, text};
@@ -33,30 +33,67 @@ pub(super) struct Preflight<'a> {
     pub deferred: bool,
 }
 
+pub(super) fn is_deferred(spec: &JobSpec) -> bool {
+    !spec.after.is_empty() || !spec.after_tasks.is_empty() || spec.not_before.is_some()
+}
+
 impl Preflight<'_> {
-    pub fn check(&mut self, spec: &mut JobSpec) -> Result<(), String> {
-        let options = spec.options.clone();
-        let directory = options.directory.as_deref();
-        if let Some(directory) = directory.filter(|&directory| Some(directory) != self.here) {
-            self.check_directory(Path::new(directory))?;
-        }
-        match &options.program {
+    pub fn check(&mut self, spec: &JobSpec) -> Result<(), String> {
+        self.check_directory(spec)?;
+        match &spec.options.program {
             Program::Script { file } => self.check_script(file, spec)?,
-            Program::Binary { path, .. } => self.check_binary(path, directory)?,
+            Program::Binary { path, .. } => {
+                self.check_binary(path, spec.options.directory.as_deref())?;
+            }
             Program::Login => {}
         }
-        if let Some(shell) = for_every_host(&options.shell) {
-            self.check_interpreter(shell, "-S")?;
+        self.check_shell(spec)?;
+        self.check_streams(spec, [true; 3])
+    }
+
+    /// Only the paths that `changes` bear on, so that a job's faults can be mended one by one.
+    pub fn check_changed(&mut self, spec: &JobSpec, changes: &[Change]) -> Result<(), String> {
+        let mut streams = [false; 3];
+        for change in changes {
+            match change {
+                Change::Option(OptionChange::Directory(_)) => {
+                    self.check_directory(spec)?;
+                    streams = [true; 3];
+                }
+                Change::Option(OptionChange::Shell(_)) => self.check_shell(spec)?,
+                Change::Option(OptionChange::Stdin(_)) => streams[0] = true,
+                Change::Option(OptionChange::Stdout(_)) => streams[1] = true,
+                Change::Option(OptionChange::Stderr(_) | OptionChange::MergeStreams(_)) => {
+                    streams[2] = true;
+                }
+                _ => {}
+            }
         }
+        self.check_streams(spec, streams)
+    }
+
+    fn check_shell(&mut self, spec: &JobSpec) -> Result<(), String> {
+        for_every_host(&spec.options.shell)
+            .map_or(Ok(()), |shell| self.check_interpreter(shell, "-S"))
+    }
+
+    fn check_streams(
+        &mut self,
+        spec: &JobSpec,
+        [input, output, errors]: [bool; 3],
+    ) -> Result<(), String> {
         if spec.request.interactive {
             return Ok(());
         }
-        if let Some(path) = for_every_host(&options.stdin) {
+        let options = &spec.options;
+        let directory = options.directory.as_deref();
+        if let Some(path) = for_every_host(&options.stdin).filter(|_| input) {
             self.check_input(&locate(path, directory))?;
         }
-        let stdout = for_every_host(&options.stdout).or(directory.map(|_| "."));
-        let stderr = for_every_host(&options.stderr).or(directory.map(|_| "."));
-        let stderr = stderr.filter(|&path| !options.merge_streams && Some(path) != stdout);
+        let log = |paths| for_every_host(paths).or(directory.map(|_| "."));
+        let stdout = log(&options.stdout).filter(|_| output);
+        let stderr = log(&options.stderr)
+            .filter(|&path| errors && !options.merge_streams && Some(path) != stdout);
         for typed in stdout.into_iter().chain(stderr) {
             // Only the node knows for sure where the owner's home is.
             let may_make = directory.is_some() && !typed.starts_with(['~', '$']);
@@ -90,8 +127,12 @@ impl Preflight<'_> {
         Ok(())
     }
 
-    fn check_directory(&mut self, directory: &Path) -> Result<(), String> {
-        let (known, _) = known_part(directory);
+    fn check_directory(&mut self, spec: &JobSpec) -> Result<(), String> {
+        let directory = spec.options.directory.as_deref();
+        let Some(directory) = directory.filter(|&directory| Some(directory) != self.here) else {
+            return Ok(());
+        };
+        let (known, _) = known_part(Path::new(directory));
         let shown = known.display();
         match fs::metadata(&known) {
             Ok(found) if found.is_dir() => Ok(()),
@@ -166,7 +207,7 @@ impl Preflight<'_> {
         }
     }
 
-    fn check_script(&mut self, file: &str, spec: &mut JobSpec) -> Result<(), String> {
+    fn check_script(&mut self, file: &str, spec: &JobSpec) -> Result<(), String> {
         let chosen = for_every_host(&spec.options.shell).map(str::to_owned);
         let named = script::interpreter_line(&spec.script);
         if chosen
@@ -178,18 +219,13 @@ impl Preflight<'_> {
         }
         match (chosen, named) {
             (Some(_), _) => Ok(()),
-            (None, None) => script::check_language(file, &spec.script),
-            // Grid Engine never reads the line, so such a script works there.
-            (None, Some(words)) if script::is_shell(&words) && !exists(first_word(&words)) => {
-                let path = "/bin/bash".to_owned();
-                let problem = format!("there is no {} here", first_word(&words));
-                self.warnings
-                    .push(format!("{problem}, so {path} will run {file}"));
-                Arc::make_mut(&mut spec.options)
-                    .shell
-                    .push(HostPath { host: None, path });
-                Ok(())
-            }
+            (None, None) => match interpreter::line_of_csh(&spec.script) {
+                Some(line) => self.missing(
+                    Path::new("/bin/csh"),
+                    format!("line {line} of {file} is written for csh, which is not installed"),
+                ),
+                None => script::check_language(file, &spec.script),
+            },
             (None, Some(words)) => {
                 self.check_interpreter(&words, &format!("the #! line of {file}"))
             }
@@ -202,9 +238,7 @@ impl Preflight<'_> {
             let found = match program.contains('/') {
                 _ if program.contains('$') || program.starts_with(['~', '.']) => true,
                 true => exists(program),
-                false => search_path()
-                    .split(':')
-                    .any(|at| exists(&format!("{at}/{program}"))),
+                false => interpreter::find(program, &search_path()).is_some(),
             };
             if found {
                 continue;
@@ -291,14 +325,6 @@ fn locate(path: &str, directory: Option<&str>) -> PathBuf {
                 .join(with_home(path, Some(&home)))
         }
     }
-}
-
-fn first_word(words: &str) -> &str {
-    words.split_ascii_whitespace().next().unwrap_or_default()
-}
-
-fn exists(program: &str) -> bool {
-    program.starts_with('/') && access(program, AccessFlags::X_OK).is_ok()
 }
 
 /// What was meant, if no machine would have an interpreter of this name or in this place.

@@ -8,6 +8,8 @@ use crate::values::{self, format_ask, put_ask};
 /// No program starts in less.
 const LEAST_MEMORY: i64 = 1 << 20;
 
+const LEAST_STACK: i64 = 16 << 10;
+
 /// Also returns what `-l slots=N` asks for, which is slots on one host.
 pub(super) fn read(
     site: &Site,
@@ -40,6 +42,18 @@ pub(super) fn read(
     Ok((kept, parallel))
 }
 
+/// Requests that do no harm, but reserve nothing to speak of.
+pub(super) fn doubts(site: &Site, asks: &[Ask]) -> impl Iterator<Item = String> {
+    asks.iter().filter_map(
+        |Ask { name, value }| match (&site.resource(name)?.meaning, value) {
+            (Meaning::ReservedMemory, Value::Amount(bytes @ 1..LEAST_MEMORY)) => Some(format!(
+                "{name} reserves only {bytes} bytes; give a unit, as in {name}=4G"
+            )),
+            _ => None,
+        },
+    )
+}
+
 /// Returns the count, if it is slots that are asked for.
 fn check(site: &Site, ask: &Ask, soft: bool) -> Result<Option<u32>, String> {
     let Some(resource) = site.resource(&ask.name) else {
@@ -49,6 +63,12 @@ fn check(site: &Site, ask: &Ask, soft: bool) -> Result<Option<u32>, String> {
     let amount = match ask.value {
         Value::Amount(amount) => amount,
         _ => 1,
+    };
+    let too_small = || {
+        Err(format!(
+            "{name}={value} is {amount} bytes, so the job would be killed at once; \
+             give a unit, as in {name}=4G or {name}=4000M"
+        ))
     };
     let is_consumable = resource.consumption != Consumption::None;
     match resource.meaning {
@@ -63,10 +83,8 @@ fn check(site: &Site, ask: &Ask, soft: bool) -> Result<Option<u32>, String> {
             Ok(slots @ 1..) => Ok(Some(slots)),
             _ => Err(format!("{name}={value} is not a count of slots, such as 4")),
         },
-        Meaning::Limit(Limit::Memory, _) if amount < LEAST_MEMORY => Err(format!(
-            "{name}={value} is {amount} bytes, so the job would be killed at once; \
-             give a unit, as in {name}=4G or {name}=4000M"
-        )),
+        Meaning::Limit(Limit::Memory | Limit::Data, _) if amount < LEAST_MEMORY => too_small(),
+        Meaning::Limit(Limit::Stack, _) if amount < LEAST_STACK => too_small(),
         Meaning::Limit(Limit::RunTime | Limit::CpuTime, _) if amount == 0 => Err(format!(
             "{name}=0 would end the job at once; for no limit, leave it out"
         )),

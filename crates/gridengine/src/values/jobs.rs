@@ -41,9 +41,12 @@ fn parse_target(text: &str) -> Result<Target, String> {
 /// Reads `n`, `n-m` or `n-m:s`, and Kaldi's `n:m`.
 pub fn parse_tasks(text: &str) -> Result<TaskRange, String> {
     if text.contains(',') {
-        return Err(format!(
-            "{text:?} is a list, but an array has one range of tasks; submit each range by itself"
-        ));
+        let ranges = items(text).map(parse_tasks).collect::<Result<_, _>>()?;
+        return join(ranges).ok_or_else(|| {
+            format!(
+                "{text:?} is a list, but an array has one range of tasks; submit each range by itself"
+            )
+        });
     }
     let parts: Vec<_> = text.split(['-', ':']).map(str::trim).collect();
     if parts.len() > 3 || !parts.iter().all(|part| is_number(part)) {
@@ -70,6 +73,26 @@ pub fn parse_tasks(text: &str) -> Result<TaskRange, String> {
         let step = step.min(limit);
         Ok(TaskRange { first, last, step })
     }
+}
+
+/// The one range that these add up to, as `1,5,9` and `1-3,4-6` do.
+fn join(mut ranges: Vec<TaskRange>) -> Option<TaskRange> {
+    ranges.sort_by_key(|range| range.first);
+    ranges.dedup();
+    let mut ranges = ranges.into_iter();
+    let first = ranges.next()?;
+    ranges.try_fold(first, |so_far, next| {
+        let end = so_far.last - (so_far.last - so_far.first) % so_far.step;
+        let step = next.first.checked_sub(end).filter(|&gap| gap > 0)?;
+        let fits = |range: TaskRange| range.count() == 1 || range.step == step;
+        let last = if next.count() == 1 {
+            next.first
+        } else {
+            next.last
+        };
+        let first = so_far.first;
+        (fits(so_far) && fits(next)).then_some(TaskRange { first, last, step })
+    })
 }
 
 /// Always as `1-9:2`.

@@ -138,3 +138,20 @@ proptest! {
         prop_assert_eq!(parse_time(&format_time(digits)), Ok(digits));
     }
 }
+
+#[test]
+fn a_list_of_tasks_is_taken_if_it_adds_up_to_one_range() {
+    let read = |list| parse_tasks(list).map(format_range).ok();
+    for (list, range) in [
+        ("1,2,3", "1-3:1"),
+        ("9,1,5", "1-9:4"),
+        ("1-3,4-6", "1-6:1"),
+        ("1-4:2,5", "1-5:2"),
+        ("1,3-4:9", "1-3:2"),
+    ] {
+        assert_eq!(read(list).as_deref(), Some(range));
+    }
+    for list in ["1,2,5", "1-3,5", "1-3,3-5", ","] {
+        assert_eq!(read(list), None, "{list}");
+    }
+}
