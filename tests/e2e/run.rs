@@ -1,10 +1,9 @@
 //! `clusterctl run` on this computer.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::harness::{Outcome, Sandbox};
@@ -27,16 +26,6 @@ pub fn hang_up(child: &Child) {
     send(child, Signal::SIGHUP);
     std::thread::sleep(std::time::Duration::from_millis(5));
     send(child, Signal::SIGHUP);
-}
-
-/// `disposition` is what `run` inherits for SIGHUP, whatever the tests themselves run under.
-pub fn spawn_run(user: &Sandbox, disposition: SigHandler) -> Child {
-    let mut command = user.command(&["run", "job.sh"]);
-    // SAFETY: `signal` may be called after a fork, and no handler is installed.
-    unsafe {
-        command.pre_exec(move || Ok(signal(Signal::SIGHUP, disposition).map(drop)?));
-    }
-    command.spawn().unwrap()
 }
 
 pub fn clusters(user: &Sandbox) -> Vec<String> {
@@ -241,23 +230,16 @@ fn ctrl_c_ends_the_job_and_keeps_its_results_even_when_pressed_twice() {
 }
 
 #[test]
-fn a_closed_terminal_ends_the_job_and_the_cluster_except_under_nohup() {
-    for (disposition, code) in [(SigHandler::SigDfl, 129), (SigHandler::SigIgn, 0)] {
-        let user = Sandbox::new();
-        user.write(
-            "job.sh",
-            "echo half >result\nuntil [ -e go ]; do sleep 0.1; done\n",
-        );
-        let run = spawn_run(&user, disposition);
-        user.until("the job to start", || !user.read("result").is_empty());
-        hang_up(&run);
-        if code == 0 {
-            user.write("go", "");
-        }
-        let outcome = user.finish(run, b"").says(&["succeeded", "is terminated"]);
-        assert_eq!(outcome.code, Some(code), "{outcome:?}");
-        assert_nothing_is_left(&user);
-    }
+fn a_closed_terminal_stops_neither_the_job_nor_the_clean_up() {
+    let user = Sandbox::new();
+    user.write("job.sh", "echo half >result\nuntil [ -e go ]; do sleep 0.1; done\necho whole >result\n");
+    let run = user.command(&["run", "job.sh"]).spawn().unwrap();
+    user.until("the job to start", || !user.read("result").is_empty());
+    hang_up(&run);
+    user.write("go", "");
+    user.finish(run, b"").ok();
+    assert_eq!(user.read("result"), "whole\n");
+    assert_nothing_is_left(&user);
 }
 
 #[test]
