@@ -8,8 +8,8 @@ pub struct Interrupts {
     interrupt: Signal,
     terminate: Signal,
     /// Caught and never read: when its terminal closes, a run sees the job and the clean-up through.
-_hang_up: Signal,
-last: Option<SignalKind>,
+    _hang_up: Signal,
+    last: Option<SignalKind>,
 }
 
 impl Interrupts {
@@ -20,7 +20,7 @@ impl Interrupts {
             interrupt,
             terminate: signal(SignalKind::terminate())?,
             _hang_up: signal(SignalKind::hangup())?,
-last: None,
+            last: None,
         })
     }
 

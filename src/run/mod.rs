@@ -167,7 +167,7 @@ impl Run {
             }
             command = &[];
         };
-        
+
         let collecting = async {
             // Workers go first: they cost the most, and have then written all that they will.
             let _ = tokio::time::timeout(SHRINK_DEADLINE, shrink(&cluster, &mut self.nodes)).await;

@@ -232,7 +232,10 @@ fn ctrl_c_ends_the_job_and_keeps_its_results_even_when_pressed_twice() {
 #[test]
 fn a_closed_terminal_stops_neither_the_job_nor_the_clean_up() {
     let user = Sandbox::new();
-    user.write("job.sh", "echo half >result\nuntil [ -e go ]; do sleep 0.1; done\necho whole >result\n");
+    user.write(
+        "job.sh",
+        "echo half >result\nuntil [ -e go ]; do sleep 0.1; done\necho whole >result\n",
+    );
     let run = user.command(&["run", "job.sh"]).spawn().unwrap();
     user.until("the job to start", || !user.read("result").is_empty());
     hang_up(&run);

@@ -5,7 +5,6 @@ use std::process::Child;
 
 use aws_sdk_ec2::types::InstanceStateName;
 
-
 use super::rig::{PLAIN, Rig, state};
 use crate::run::{clusters, hang_up, interrupt};
 use crate::status::status;

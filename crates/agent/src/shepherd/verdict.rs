@@ -70,16 +70,19 @@ pub fn explain(outcome: &Outcome, assignment: &Assignment) -> Option<String> {
         soft.filter(|_| softly).or(hard).unwrap_or(0)
     };
     let time = |kind| clock(Duration::from_secs(passed(kind)));
+    let firmness = |kind| limit(assignment, kind, Firmness::Soft).map_or('h', |_| 's');
     let size = |bytes: u64| format!("{}M", bytes.div_ceil(1 << 20));
     Some(match cause {
         Cause::Ordered => "killed on the scheduler's order, as by qdel".into(),
         Cause::Limit(Limit::RunTime) => format!(
-            "killed for running past its time limit of {}; ask for more with -l h_rt",
-            time(Limit::RunTime)
+            "killed for running past its time limit of {}; ask for more with -l {}_rt",
+            time(Limit::RunTime),
+            firmness(Limit::RunTime)
         ),
         Cause::Limit(Limit::CpuTime) => format!(
-            "killed for passing its CPU time limit of {}; ask for more with -l h_cpu",
-            time(Limit::CpuTime)
+            "killed for passing its CPU time limit of {}; ask for more with -l {}_cpu",
+            time(Limit::CpuTime),
+            firmness(Limit::CpuTime)
         ),
         Cause::Limit(Limit::Memory) => format!(
             "killed for passing its memory limit of {}; ask for more with -l h_vmem",

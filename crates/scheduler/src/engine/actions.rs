@@ -284,7 +284,12 @@ impl Scheduler {
         if !chosen.whole {
             progress.waiting = chosen.tasks.clone();
         }
-        let (name, tasks) = (spec.name.clone(), spec.tasks);
+        let copied = spec.task_range().ranges(&progress.waiting);
+        let (name, tasks) = (
+            spec.name.clone(),
+            spec.tasks
+                .map(|all| if let [only] = copied[..] { only } else { all }),
+        );
         let job = self.enqueue(spec, progress, now);
         self.backlog.class_mut(self.jobs[&job].class).could_run = Some(doubt.is_none());
         Ok(Effect::Copied { job, name, tasks })

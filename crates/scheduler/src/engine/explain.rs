@@ -15,6 +15,8 @@ use crate::{
 /// Each distinct request costs a look at every host, so a summary explains only so many.
 const MOST_EXPLAINED: usize = 50;
 
+const DISABLED: &str = "Every queue that could take it is disabled.";
+
 /// How near one queue instance comes to taking a need. Greater is nearer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Miss {
@@ -198,7 +200,8 @@ impl Scheduler {
                 "Waits for {} to be free at once.",
                 counted(request.min_slots().into(), "slot")
             ),
-            Some(Miss::Disabled) => "Every queue that could take it is disabled.".into(),
+            Some(Miss::Disabled) => DISABLED.into(),
+            _ if self.is_disabled_everywhere(request) => DISABLED.into(),
             _ => "Waits for a node that can take it.".into(),
         };
         [wait]
@@ -206,6 +209,22 @@ impl Scheduler {
             .chain(self.outlook())
             .collect::<Vec<_>>()
             .join(" ")
+    }
+
+    /// Whether nodes that join later would also have every queue that it may use disabled.
+    fn is_disabled_everywhere(&self, request: &Request) -> bool {
+        let asked = &request.hard.queues;
+        let may_use = |name: &&String| {
+            asked.is_empty()
+                || asked
+                    .iter()
+                    .any(|each| crate::pattern::matches(&each.queue, name))
+        };
+        self.site
+            .queues
+            .keys()
+            .filter(may_use)
+            .all(|name| self.cluster.disabled.contains(name))
     }
 
     /// What the fleet is doing about jobs that wait for nodes.

@@ -165,6 +165,10 @@ fn a_queue_disabled_as_a_whole_is_so_on_nodes_that_join_later() {
         .unwrap();
     let waiting = sim.submit(job());
     assert_eq!(sim.demand(), [0]);
+    assert_eq!(
+        sim.why(waiting),
+        "Every queue that could take it is disabled."
+    );
     sim.boot(0, 1);
     assert_eq!(
         sim.why(waiting),
