@@ -1,6 +1,9 @@
 //! What users do to jobs that are already in the queue.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 use super::Scheduler;
 use crate::{
@@ -10,6 +13,18 @@ use crate::{
 
 /// Choosing every other task splits an array's ranges, so only so many can be chosen that way.
 const MOST_STEPPED_TASKS: u32 = 100_000;
+
+/// Altering what waits for what turns names into ids, at a cost that follows the number of pairs.
+const MOST_TIES: usize = 250_000;
+
+/// What one command has done to the jobs that it has altered so far.
+#[derive(Default)]
+struct Alterations {
+    /// Shared with the next job that ends up with equal ones.
+    last_options: Option<Arc<Options>>,
+    /// The dependencies that were written out, beyond one for each job.
+    ties: usize,
+}
 
 /// One job of a selection.
 struct Chosen {
@@ -29,7 +44,7 @@ impl Scheduler {
         now: Time,
     ) -> Vec<Effect> {
         let mut effects = Vec::new();
-        let mut last_options = None;
+        let mut so_far = Alterations::default();
         for (target, ids) in self.select(selection, caller) {
             let before = effects.len();
             for id in ids {
@@ -39,7 +54,7 @@ impl Scheduler {
                         let Some(chosen) = chosen else {
                             return Ok(Vec::new());
                         };
-                        let done = self.act_on(&chosen, action, caller, &mut last_options, now)?;
+                        let done = self.act_on(&chosen, action, caller, &mut so_far, now)?;
                         Ok(if done.is_empty() {
                             vec![Effect::Unchanged { job: id }]
                         } else {
@@ -57,7 +72,7 @@ impl Scheduler {
         effects
     }
 
-    /// The jobs that each target stands for.
+    /// The jobs that each target stands for. A name that is repeated counts once.
     pub(super) fn select<'s>(
         &self,
         selection: &'s Selection,
@@ -74,9 +89,13 @@ impl Scheduler {
                 .collect(),
             job => self.resolve(std::slice::from_ref(job), caller.uid),
         };
+        let mut seen = FxHashSet::default();
         selection
             .targets
             .iter()
+            .filter(|&Target { job, tasks }| {
+                matches!(job, JobRef::Id(_)) || seen.insert((job, tasks))
+            })
             .map(|target| (Some(target), jobs(target)))
             .collect()
     }
@@ -139,7 +158,7 @@ impl Scheduler {
         chosen: &Chosen,
         action: &Action,
         caller: &User,
-        last_options: &mut Option<Arc<Options>>,
+        so_far: &mut Alterations,
         now: Time,
     ) -> Result<Vec<Effect>, Refusal> {
         let by_task = matches!(action, Action::Hold(_) | Action::Release(_))
@@ -159,7 +178,7 @@ impl Scheduler {
                     .map(|copied| vec![copied]);
             }
             Action::Alter { changes, check } => {
-                self.alter(chosen, changes, *check, caller, last_options, now)?
+                self.alter(chosen, changes, *check, caller, so_far, now)?
             }
             Action::Hold(holds) => {
                 self.may_hold(*holds, caller)?;
@@ -301,13 +320,19 @@ impl Scheduler {
         changes: &[Change],
         check: Check,
         caller: &User,
-        last_options: &mut Option<Arc<Options>>,
+        so_far: &mut Alterations,
         now: Time,
     ) -> Result<(), Refusal> {
         if !chosen.whole {
             return Err(Refusal::Invalid(
                 "only holds can differ between an array's tasks; name the whole job".into(),
             ));
+        }
+        if so_far.ties > MOST_TIES {
+            return Err(Refusal::Invalid(format!(
+                "one command can rewrite at most {MOST_TIES} dependencies; \
+                 alter fewer jobs at a time, or submit them again"
+            )));
         }
         let (id, old) = (chosen.id, &self.jobs[&chosen.id].spec);
         let mut spec = old.clone();
@@ -329,6 +354,7 @@ impl Scheduler {
                 .filter(|other| *other != id || named_itself)
                 .map(JobRef::Id)
                 .collect();
+            so_far.ties += spec.after.len().saturating_sub(1);
         }
         let placed_alike = (&spec.request.hard, &spec.request.parallel)
             == (&old.request.hard, &old.request.parallel);
@@ -340,22 +366,28 @@ impl Scheduler {
         if (&spec.after, &spec.after_tasks) != (&old.after, &old.after_tasks) {
             self.check_for_circle(id, &spec)?;
         }
-        match last_options {
+        match &mut so_far.last_options {
             Some(shared) if *shared == spec.options => spec.options = shared.clone(),
-            _ => *last_options = Some(spec.options.clone()),
+            last => *last = Some(spec.options.clone()),
         }
-        self.replace_spec(id, spec, now);
+        self.replace_spec(id, spec, so_far, now);
         self.backlog.class_mut(self.jobs[&id].class).could_run = Some(doubt.is_none());
         Ok(())
     }
 
-    fn replace_spec(&mut self, id: JobId, mut spec: crate::JobSpec, now: Time) {
+    fn replace_spec(
+        &mut self,
+        id: JobId,
+        mut spec: crate::JobSpec,
+        so_far: &mut Alterations,
+        now: Time,
+    ) {
         let renamed = spec.name != self.jobs[&id].spec.name;
         // Those who wait on the old name go on waiting, by id.
         let successors = if renamed {
-            self.dependencies.successors(id, &self.jobs[&id])
+            self.dependencies.successors(id, &self.jobs[&id]).collect()
         } else {
-            Default::default()
+            BTreeSet::new()
         };
         for job in successors.iter().chain([&id]) {
             self.stop_waiting(*job);
@@ -373,6 +405,7 @@ impl Scheduler {
         }
         for successor in successors {
             let after = &mut self.job_mut(successor).spec.after;
+            so_far.ties += after.len().saturating_sub(1);
             if !after.contains(&JobRef::Id(id)) {
                 after.push(JobRef::Id(id));
             }

@@ -222,20 +222,15 @@ impl Dependencies {
         })
     }
 
-    pub fn successors(&self, id: JobId, job: &Job) -> BTreeSet<JobId> {
+    /// What waits for a job as a whole, in no order, and perhaps some twice.
+    pub fn successors(&self, id: JobId, job: &Job) -> impl Iterator<Item = JobId> {
         let member = Member::of(id, job);
         let keys = self.watched_by.get(&id).into_iter().flatten();
-        let waiting = keys.flat_map(|key| {
-            let waiters = self
-                .watches
-                .get(key)
-                .into_iter()
-                .flat_map(|watch| &watch.waiters);
-            waiters
-                .copied()
-                .filter(move |waiter| key.holds(&member, *waiter))
-        });
-        waiting.collect()
+        keys.flat_map(move |key| {
+            let watch = self.watches.get(key).into_iter();
+            let latest_first = watch.flat_map(|watch| watch.waiters.iter().rev().copied());
+            latest_first.take_while(move |waiter| key.holds(&member, *waiter))
+        })
     }
 
     pub fn task_successors(&self, id: JobId) -> Vec<JobId> {

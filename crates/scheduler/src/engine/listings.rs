@@ -13,8 +13,15 @@ use crate::{
     Time, User,
 };
 
+/// Jobs that wait on a name can make billions of pairs, so the jobs of one answer share this many.
+const MOST_RELATIVES: usize = 1_000_000;
+
 /// An array can have millions of parked tasks, and the first ones tell the story.
 const MOST_ERRORS: usize = 1000;
+
+fn in_order(jobs: impl Iterator<Item = JobId>) -> Vec<JobId> {
+    BTreeSet::from_iter(jobs).into_iter().collect()
+}
 
 impl Scheduler {
     /// The jobs of the users whose names match, or of the caller if there are no patterns.
@@ -65,12 +72,13 @@ impl Scheduler {
             .into_iter()
             .flat_map(|(_, ids)| ids)
             .collect();
+        let relatives = (MOST_RELATIVES / ids.len().max(1)).max(1);
         ids.into_iter()
-            .map(|id| self.details_of(id, caller, now))
+            .map(|id| self.details_of(id, relatives, caller, now))
             .collect()
     }
 
-    fn details_of(&self, id: JobId, caller: &User, now: Time) -> JobDetails {
+    fn details_of(&self, id: JobId, relatives: usize, caller: &User, now: Time) -> JobDetails {
         let job = &self.jobs[&id];
         let mut spec = job.spec.clone();
         spec.script = Blob::default();
@@ -88,13 +96,11 @@ impl Scheduler {
         errors.sort();
         JobDetails {
             row: self.job_row(id, job, 0),
-            predecessors: BTreeSet::from_iter(self.dependencies.predecessors(id, &spec))
-                .into_iter()
-                .collect(),
+            predecessors: in_order(self.dependencies.predecessors(id, &spec).take(relatives)),
             task_predecessors: task_predecessors(&spec)
                 .filter(|other| self.jobs.contains_key(other))
                 .collect(),
-            successors: self.dependencies.successors(id, job).into_iter().collect(),
+            successors: in_order(self.dependencies.successors(id, job).take(relatives)),
             task_successors: self.dependencies.task_successors(id),
             errors,
             reasons: self.reasons(id, now),

@@ -108,6 +108,8 @@ pub struct Scheduler {
     deferred: BTreeSet<(Time, JobId)>,
     /// When the lease of each silent node ends.
     leases: BTreeMap<NodeId, Time>,
+    /// By pool, the launches in a row of which a node left with a fault and no work done.
+    vain_launches: BTreeMap<usize, BTreeSet<NodeId>>,
     work: u64,
     out: Outbox,
 }
@@ -129,6 +131,7 @@ impl Scheduler {
             dependencies: dependencies::Dependencies::default(),
             deferred: BTreeSet::new(),
             leases: BTreeMap::new(),
+            vain_launches: BTreeMap::new(),
             work: 0,
             out: Outbox::default(),
         };

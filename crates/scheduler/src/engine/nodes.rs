@@ -23,6 +23,8 @@ pub(super) struct Member {
     pub runs: BTreeSet<RunId>,
     /// When it became ready, or its last task ended.
     pub last_used: Time,
+    /// Whether a try has begun and ended here since the master started.
+    pub has_worked: bool,
     pub load: Load,
     pub confinement: String,
 }
@@ -94,6 +96,7 @@ impl Scheduler {
             last_heard: now,
             runs: BTreeSet::new(),
             last_used: now,
+            has_worked: false,
             load: Load::default(),
             confinement: String::new(),
         };
@@ -246,6 +249,7 @@ impl Scheduler {
 
     /// Takes a worker out of service in one step: from now on no task can land on it.
     pub fn drain(&mut self, id: NodeId, reason: String, now: Time) {
+        self.note_if_in_vain(id);
         self.send_away(id, Phase::Draining, reason, now);
     }
 

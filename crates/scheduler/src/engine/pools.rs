@@ -224,11 +224,55 @@ impl Scheduler {
         if let Some(index) = self.pool_of(node) {
             let shape = self.nodes[&node].node.shape.clone();
             self.pool_mut(index).seen = Some(shape);
-            self.forgive(index);
+            if !self.launches_in_vain(index) {
+                let pool = self.pool_mut(index);
+                (pool.failures, pool.pause) = (0, None);
+            }
         }
     }
 
+    pub(super) fn node_worked(&mut self, id: NodeId) {
+        if let Some(member) = self.nodes.get_mut(&id) {
+            member.has_worked = true;
+        }
+        if !self.vain_launches.is_empty()
+            && let Some(pool) = self.pool_of(id)
+        {
+            self.vain_launches.remove(&pool);
+        }
+    }
+
+    /// Nodes that join and can run nothing would be given back, and launched again, for ever.
+    pub(super) fn note_if_in_vain(&mut self, id: NodeId) {
+        let unused = self.nodes.get(&id).filter(|member| {
+            member.node.phase == Phase::Ready && !member.has_worked && member.runs.is_empty()
+        });
+        let Some((node, pool)) = unused.map(|member| &member.node).zip(self.pool_of(id)) else {
+            return;
+        };
+        let Some(fault) = &node.fault else {
+            return;
+        };
+        let reason = format!(
+            "{MOST_FAILURES} launches in a row gave nodes that could run nothing; the last: {fault}"
+        );
+        self.vain_launches
+            .entry(pool)
+            .or_default()
+            .insert(node.launch);
+        if self.launches_in_vain(pool) {
+            let until = Time::NEVER;
+            self.pool_mut(pool).pause = Some(Pause { reason, until });
+        }
+    }
+
+    fn launches_in_vain(&self, pool: usize) -> bool {
+        let launches = self.vain_launches.get(&pool);
+        launches.is_some_and(|launches| launches.len() >= MOST_FAILURES as usize)
+    }
+
     fn forgive(&mut self, pool: usize) {
+        self.vain_launches.remove(&pool);
         let pool = self.pool_mut(pool);
         (pool.failures, pool.pause) = (0, None);
     }

@@ -360,8 +360,11 @@ impl Scheduler {
         let Some(Running { run, debits, .. }) = self.runs.remove(&report.run) else {
             return;
         };
+        let began = !matches!(report.outcome, Outcome::NeverBegan(_));
         if let Some(Ending::Lost { spot: by_spot }) = run.ending
-            && !matches!(report.outcome, Outcome::Exited(0) | Outcome::NeverBegan(_))
+            && began
+            && !(report.outcome == Outcome::Exited(0)
+                && self.ended_by_itself(&run, &report.outcome))
         {
             (report.outcome, spot) = (
                 Outcome::Lost("another of the job's nodes was lost".into()),
@@ -369,7 +372,10 @@ impl Scheduler {
             );
         }
         let fate = self.settle(&run, &report.outcome, spot);
-        if !matches!(report.outcome, Outcome::NeverBegan(_)) {
+        if began {
+            run.grants
+                .iter()
+                .for_each(|grant| self.node_worked(grant.node));
             self.out.records.push(self.record(&run, report, fate));
         }
         self.floor.credit(&debits);
@@ -391,20 +397,25 @@ impl Scheduler {
         self.progressed(run.job);
     }
 
+    /// It may have, just before the order to end came. After a warning, an exit says nothing.
+    fn ended_by_itself(&self, run: &Run, outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Exited(_)) && !self.jobs[&run.job].spec.options.notify
+    }
+
     /// Decides what becomes of a task after a try, and puts it there.
     fn settle(&mut self, run: &Run, outcome: &Outcome, spot: bool) -> Fate {
         let may_rerun = self.may_rerun(run, spot);
+        let ended_by_itself = self.ended_by_itself(run, outcome);
         let job = self.job_mut(run.job);
         let position = job.spec.task_range().position(run.task);
-        // It may have ended by itself just before the order came. After a warning, an exit says nothing.
-        let ended_by_itself = matches!(outcome, Outcome::Exited(_)) && !job.spec.options.notify;
         let progress = &mut job.progress;
         let (fate, error) = match (run.ending, outcome) {
             (Some(Ending::Deleted), _) => (Fate::Deleted, None),
+            (_, Outcome::NeverBegan(_)) => (Fate::Requeued, None),
             _ if run.request.interactive => (Fate::Finished, None),
             (Some(Ending::Requeued), _) if !ended_by_itself => (Fate::Requeued, None),
             (_, Outcome::Exited(_) | Outcome::Killed { .. }) => (Fate::Finished, None),
-            (_, Outcome::AskedToRerun(_) | Outcome::NeverBegan(_)) => (Fate::Requeued, None),
+            (_, Outcome::AskedToRerun(_)) => (Fate::Requeued, None),
             (_, Outcome::AskedToPark(status)) => (
                 Fate::Parked,
                 Some(format!(

@@ -112,3 +112,41 @@ fn a_starving_job_gets_the_nodes_that_it_needs_besides_the_busy_ones() {
     sim.advance(minutes(10));
     assert_eq!(sim.demand(), [1]);
 }
+
+/// Launches a node, which has a fault from the first, and gives it back as an idle one is.
+fn launch_in_vain(sim: &mut Sim) {
+    let node = sim.scheduler.request_nodes(0, 1, false, sim.now)[0];
+    sim.scheduler.node_set_up(node, sim.now);
+    sim.join(node, "first boot", vec![]);
+    sim.scheduler
+        .set_fault(node, Some("the disk is full".into()), sim.now);
+    sim.advance(minutes(10));
+    sim.scheduler.drain(node, "idle".into(), sim.now);
+    sim.scheduler.node_gone(node, "it was terminated", sim.now);
+}
+
+#[test]
+fn three_launches_in_a_row_whose_nodes_never_work_pause_a_pool() {
+    let mut sim = Sim::with_pools(vec![pool("compute", 8, 1, 30)]);
+    let array = sim.submit(job().tasks(2));
+    (0..2).for_each(|_| launch_in_vain(&mut sim));
+    let sound = sim.boot(0, 1)[0];
+    sim.scheduler.drain(sound, "a test".into(), sim.now);
+    sim.finish(array);
+    for _ in 0..3 {
+        assert_eq!(sim.demand(), [1]);
+        launch_in_vain(&mut sim);
+    }
+    assert_eq!(sim.demand(), [0]);
+    assert!(sim.why(array).contains("the disk is full"));
+
+    // One that was already on its way proves nothing by joining.
+    let late = sim.scheduler.request_nodes(0, 1, false, sim.now)[0];
+    sim.scheduler.node_set_up(late, sim.now);
+    sim.join(late, "first boot", vec![]);
+    sim.scheduler
+        .set_fault(late, Some("the disk is full".into()), sim.now);
+    assert_eq!(sim.demand(), [0]);
+    sim.scheduler.resume();
+    assert_eq!(sim.demand(), [1]);
+}

@@ -85,3 +85,66 @@ fn jobs_behind_a_quota_cost_nothing_and_every_placement_is_within_the_nodes_memo
     };
     assert_eq!(turnover(10_000), turnover(0));
 }
+
+fn by_names(names: &[&str]) -> Selection {
+    let target = |name: &&str| Target {
+        job: JobRef::Name((*name).into()),
+        tasks: None,
+    };
+    Selection {
+        targets: names.iter().map(target).collect(),
+        owners: vec![],
+    }
+}
+
+/// As many jobs named `A`, which are held, as jobs named `B`, which wait for them.
+fn pairs(count: usize) -> Sim {
+    let mut sim = Sim::with_nodes(1, 1);
+    for wish in [job().named("A").held(), job().named("B").after("A")] {
+        (0..count).for_each(|_| _ = sim.submit(wish.clone()));
+    }
+    sim
+}
+
+#[test]
+fn a_name_that_is_given_many_times_counts_once() {
+    let mut sim = pairs(100);
+    let effects = sim
+        .scheduler
+        .act(&by_names(&["A"; 100]), &DELETE, &user("ada"), sim.now);
+    assert_eq!(effects.len(), 100);
+}
+
+#[test]
+fn the_details_of_many_jobs_do_not_list_every_pair() {
+    let sim = pairs(1100);
+    let details = |name| {
+        sim.scheduler
+            .details(&by_names(&[name]), &user("ada"), sim.now)
+    };
+    let listed = |job: &JobDetails| job.predecessors.len() + job.successors.len();
+    for name in ["A", "B"] {
+        let counts: Vec<usize> = details(name).iter().map(listed).collect();
+        assert!(!counts.contains(&0));
+        assert!(counts.iter().sum::<usize>() <= 1_000_000);
+    }
+}
+
+#[test]
+fn an_alteration_stops_before_it_has_tied_every_pair() {
+    let after = Change::After(vec![JobRef::Name("A*".into())]);
+    for (name, change) in [("B", after), ("A", Change::Name("C".into()))] {
+        let mut sim = pairs(600);
+        let action = Action::Alter {
+            changes: vec![change],
+            check: Check::Nothing,
+        };
+        let effects = sim
+            .scheduler
+            .act(&by_names(&[name]), &action, &user("ada"), sim.now);
+        assert!(matches!(effects[0], Effect::Done { .. }));
+        assert!(matches!(effects[599], Effect::Refused { .. }));
+        sim.step();
+        assert_eq!(sim.scheduler.runs().count(), 0);
+    }
+}

@@ -161,3 +161,30 @@ fn a_forced_stop_requeues_what_was_killed_and_keeps_what_had_finished() {
     sim.boot(0, 1);
     assert_eq!(sim.running(array), [2]);
 }
+
+#[test]
+fn a_lost_task_that_exits_with_0_at_its_warning_is_still_lost() {
+    let mut sim = Sim::with_nodes(2, 2);
+    let warned = job().with(Change::Option(OptionChange::Notify(true)));
+    let wide = sim.submit(warned.slots("fill", 4, 4));
+    let run = sim.runs(wide).remove(0);
+    sim.scheduler
+        .node_gone(run.grants[1].node, "it vanished", sim.now);
+    sim.end(&run, Outcome::Exited(0));
+    assert!(matches!(sim.records[0].outcome, Outcome::Lost(_)));
+    assert_eq!(fates(&sim), [Fate::Parked]);
+}
+
+#[test]
+fn an_interactive_task_that_never_began_is_placed_again() {
+    let mut sim = Sim::with_nodes(2, 1);
+    sim.configure(|site| site.queues.get_mut("all.q").unwrap().interactive = true.into());
+    let mut wish = job();
+    std::sync::Arc::make_mut(&mut wish.0.spec.request).interactive = true;
+    let login = sim.submit(wish);
+    let run = sim.runs(login).remove(0);
+    sim.scheduler
+        .set_fault(run.first().node, Some("no room".into()), sim.now);
+    sim.end(&run, Outcome::NeverBegan("no room".into()));
+    assert_eq!(sim.layout(login), ["node002:1"]);
+}
