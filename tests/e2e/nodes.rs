@@ -126,6 +126,19 @@ fn a_task_whose_shepherd_is_killed_is_lost_and_leaves_no_process() {
 }
 
 #[test]
+fn a_parallel_task_survives_the_master_though_a_neighbours_shepherd_was_killed() {
+    let lab = Sandbox::with_pool("{count: 2, slots: 2, memory: 2G}");
+    let wide = submit(&lab, "-pe orte 3", BLOCK);
+    until_begun(&lab, 1);
+    // The one free slot is on the parallel task's second host.
+    until_parked(&lab, &submit(&lab, "", "kill -9 $PPID; sleep 60"));
+    lab.kill("daemon master");
+    record(&lab, &submit(&lab, "", "true"));
+    lab.write("go", "");
+    has(&record(&lab, &wide), "failed 0 exit_status 0 ");
+}
+
+#[test]
 fn daemons_and_temporary_files_go_with_their_task() {
     let lab = one_node();
     let litter = r#"(setsid sh -c 'trap "" TERM HUP; : >up; sleep 4002' &)

@@ -73,6 +73,9 @@ struct Agent {
     events: UnboundedSender<Event>,
     inbox: UnboundedReceiver<Event>,
     dials: u64,
+    /// As it was at the first dial. This agent remembers the runs of a shepherd that dies later,
+    /// and a change would have the master end the parallel tasks that have slots here.
+    incarnation: Option<String>,
     connection: Option<(UnboundedSender<FromNode>, AbortHandle)>,
     /// The shepherds of an earlier agent's that have yet to say what they hold.
     unheard: BTreeSet<u32>,
@@ -113,6 +116,7 @@ impl Agent {
             events,
             inbox,
             dials: 0,
+            incarnation: None,
             connection: None,
             unheard: BTreeSet::new(),
             faulty: None,
@@ -260,10 +264,15 @@ impl Agent {
     }
 
     fn dial(&mut self) -> anyhow::Result<()> {
+        let incarnation = match &self.incarnation {
+            Some(known) => known,
+            None => self.incarnation.insert(self.state.incarnation()?),
+        }
+        .clone();
         let cgroup = self.premises.cgroup.as_ref();
         let join = Join {
             shape: self.premises.shape.clone(),
-            incarnation: self.state.incarnation()?,
+            incarnation,
             runs: self.link.runs(),
             fault: self.link.fault().map(String::from),
             confinement: cgroup
