@@ -139,6 +139,13 @@ fn a_parallel_task_survives_the_master_though_a_neighbours_shepherd_was_killed()
 }
 
 #[test]
+fn the_stack_has_no_limit_of_ours_unless_one_is_set() {
+    let lab = one_node();
+    let job = submit(&lab, "", r#"[ "$(ulimit -Ss)" = "$(ulimit -Hs)" ]"#);
+    has(&record(&lab, &job), "failed 0 exit_status 0 ");
+}
+
+#[test]
 fn daemons_and_temporary_files_go_with_their_task() {
     let lab = one_node();
     let litter = r#"(setsid sh -c 'trap "" TERM HUP; : >up; sleep 4002' &)

@@ -143,7 +143,9 @@ impl Pen {
             .into_iter()
             .chain([(Resource::RLIMIT_NPROC, None, most)]);
         all.filter_map(|(resource, soft, hard)| {
-            let soft = soft.or(hard)?;
+            // Fortran programs count on a stack as large as the queue says, which is no limit.
+            let lifted = (resource == Resource::RLIMIT_STACK).then_some(libc::RLIM_INFINITY);
+            let soft = soft.or(hard).or(lifted)?;
             let ceiling = getrlimit(resource).ok()?.1;
             let hard = hard.unwrap_or(ceiling).min(ceiling);
             Some((resource, soft.min(hard), hard))
