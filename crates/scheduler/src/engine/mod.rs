@@ -5,6 +5,7 @@
 
 mod actions;
 mod admission;
+mod assignments;
 mod backlog;
 mod demand;
 mod dependencies;
@@ -17,6 +18,7 @@ mod pass;
 mod pools;
 mod runs;
 mod site;
+mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
