@@ -22,10 +22,20 @@ pub struct Links {
     /// Those with unsent frames.
     busy: Vec<NodeId>,
     dismissed: Vec<NodeId>,
+    /// The serial of the last connection on which each node joined.
+    newest: FxHashMap<NodeId, u64>,
     hosts: Vec<Host>,
 }
 
 impl Links {
+    /// Closes every link, and remembers only their order.
+    pub fn closed(self) -> Self {
+        Self {
+            newest: self.newest,
+            ..Self::default()
+        }
+    }
+
     /// False if the node is not connected.
     pub fn send(&mut self, node: NodeId, message: &ToNode) -> bool {
         let Some(link) = self.by_node.get_mut(&node) else {
@@ -48,6 +58,12 @@ impl Links {
 
 impl Master {
     pub fn welcome(&mut self, id: LinkId, join: Join, sender: LinkSender) {
+        // A join that was overtaken tells of a node as it no longer is, and would have its tasks called lost.
+        let newest = self.links.newest.entry(id.node).or_default();
+        if id.serial < *newest {
+            return;
+        }
+        *newest = id.serial;
         let Join {
             shape,
             incarnation,
@@ -133,6 +149,7 @@ impl Master {
             self.links.send(node, &ToNode::Dismissed);
             self.links.flush(node);
             self.links.by_node.remove(&node);
+            self.links.newest.remove(&node);
         }
         // Before any order, so that a parallel job can reach all of its hosts by name.
         if !out.nodes.is_empty() {

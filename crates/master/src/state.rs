@@ -201,6 +201,10 @@ impl Master {
     /// Nodes and waiting commands lose their connections, and repeat themselves as after a restart.
     fn start_over(self) -> Result<Self> {
         drop(self.scheduler);
-        Self::new(self.settings, self.store, self.authority, self.now)
+        let fresh = Self::new(self.settings, self.store, self.authority, self.now)?;
+        Ok(Self {
+            links: self.links.closed(),
+            ..fresh
+        })
     }
 }

@@ -37,6 +37,14 @@ fn no_fault_breaks_a_promise() {
     println!("{totals:#?}");
 }
 
+/// In each, a join from before a reboot arrives after one from since.
+#[test]
+fn a_join_that_was_overtaken_loses_no_task() {
+    for seed in [1141, 19476, 37750, 44624] {
+        World::new(seed, None).run();
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..3 {
