@@ -275,7 +275,10 @@ impl Watch {
         };
         // The files are kept, so failing to show them is no reason to stop.
         let _ = self.output.show(&out, has_ended, &mut stdout().lock());
-        let _ = self.output.show(&err, has_ended, &mut stderr().lock());
+        // Of merged streams, a line written this instant would otherwise count as an error.
+        if err != out {
+            let _ = self.output.show(&err, has_ended, &mut stderr().lock());
+        }
     }
 
     fn check_for_standstill(&mut self, jobs: &[JobRow]) -> Result<()> {

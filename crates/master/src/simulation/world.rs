@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use autoscale::Policy;
-use protocol::fleet::{News, RemoveNodes, UpdateNode};
+use protocol::fleet::{News, RemoveNodes, ResumeCluster, UpdateNode};
 use protocol::tls::Authority;
 use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
@@ -436,6 +436,17 @@ impl World {
             LEASE
         };
         let mut events = Vec::new();
+        // A pool that has given up waits for a person, who comes once the faults are over.
+        let mut pauses = self
+            .master()
+            .scheduler
+            .cluster()
+            .pools
+            .iter()
+            .flat_map(|pool| &pool.pause);
+        if self.now > self.calm_from && pauses.any(|pause| pause.until == Time::NEVER) {
+            events.push(users::call(ResumeCluster).0);
+        }
         for node in self
             .master
             .as_ref()
