@@ -26,17 +26,22 @@ fn every_printed_id_runs_exactly_once_through_a_hundred_kills() {
         "job.sh",
         "#$ -S /bin/sh -cwd -o /dev/null -j y\necho $JOB_ID >>ran\nsleep 0.0$((JOB_ID % 10))\n",
     );
-    let stream =
-        "for _ in $(seq 3000); do [ -e enough ] && exit; qsub -terse job.sh >>printed; done";
-    let submitters = [(); 2].map(|()| {
-        lab.command(&["exec", "lab", "--", "sh", "-ec", stream])
+    let stream = "for _ in $(seq 20000); do [ -e enough ] && exit; qsub -terse job.sh >>$0; done";
+    let lists = ["printed.1", "printed.2"];
+    let submitters = lists.map(|list| {
+        lab.command(&["exec", "lab", "--", "sh", "-ec", stream, list])
             .spawn()
             .unwrap()
     });
     for kill in 0..100 {
-        // Each master serves a submit first, and then dies at another point of the work.
-        let before = lab.read("printed").len();
-        lab.until("another job", || lab.read("printed").len() > before);
+        // Each master serves both submitters, so that neither runs out of patience, and then dies
+        // at another point of the work.
+        let lengths = lists.map(|list| (list, lab.read(list).len()));
+        lab.until("more jobs", || {
+            lengths
+                .iter()
+                .all(|(list, before)| lab.read(list).len() > *before)
+        });
         std::thread::sleep(Duration::from_micros(kill * 97));
         kill_master(&lab);
     }
@@ -46,7 +51,7 @@ fn every_printed_id_runs_exactly_once_through_a_hundred_kills() {
     }
     lab.until("the queue to empty", || lab.sh("qstat").ok().is_empty());
 
-    let printed = sorted_numbers(&lab.read("printed"));
+    let printed = sorted_numbers(&lists.map(|list| lab.read(list)).concat());
     assert_eq!(BTreeSet::from_iter(&printed).len(), printed.len());
     assert_eq!(sorted_numbers(&lab.read("ran")), printed);
     let records = lab.sh("qacct -j").ok();
