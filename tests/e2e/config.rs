@@ -19,7 +19,8 @@ fn the_flag_beats_the_variable_which_beats_the_usual_file() {
         .fails_with(&["cannot read absent.yaml"]);
     assert!(!user.cluster_folder("lab").exists());
 
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/config.example.yaml");
+    let example = "example.yaml";
+    user.write(example, include_str!("../../config.example.yaml"));
     user.run(&["--config", example, "start", "lab"]).ok();
     assert_eq!(status(&user)["template"], "laptop");
 }

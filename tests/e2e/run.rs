@@ -55,7 +55,8 @@ fn assert_nothing_is_left(user: &Sandbox) {
 #[test]
 fn with_no_config_the_primes_example_grows_a_cluster_and_gives_it_back() {
     let user = Sandbox::new();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/primes.sh");
+    let script = "examples/primes.sh";
+    user.write(script, include_str!("../../examples/primes.sh"));
     // The second run finds the first one's log, and must not show it again.
     for _ in 0..2 {
         let outcome = user.run(&["run", script]);
